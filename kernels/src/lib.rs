@@ -1,0 +1,1 @@
+//! Common kernels for `gpu-pipeline`.

@@ -1,0 +1,6 @@
+//! The checker and code generators behind `gpu-pipeline`'s macros, as a plain library that is
+//! tested and fuzzed without rustc. It has no stable API: depend on `gpu-pipeline`.
+
+#![forbid(unsafe_code)]
+
+pub mod order;

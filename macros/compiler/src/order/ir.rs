@@ -1,0 +1,233 @@
+//! A pipeline reduced to what ordering depends on.
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+ids! {
+    /// Names one [`Stmt`].
+    SiteId,
+    /// Names one [`Access`].
+    AccessId,
+    /// A binding that holds buffers. Distinct roots never share memory that either can write.
+    RootId,
+    /// A field's name or position.
+    FieldId,
+    /// An integer variable.
+    VarId,
+    /// A condition whose value is unknown, but fixed from one [`Op::Decide`] to the next.
+    FlagId,
+    /// One `gpu.stream()` in the source. Numbered from zero.
+    StreamId,
+    /// One event variable, or one element of a ring of them. Numbered from zero.
+    EventId,
+    /// A loop or labelled block.
+    LabelId,
+}
+
+/// A whole pipeline function. Every path through `body` ends in [`Op::Return`] or [`Op::Fail`].
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The statements.
+    pub body: Vec<Stmt>,
+    /// How many [`StreamId`]s there are.
+    pub streams: u32,
+    /// How many [`EventId`]s there are.
+    pub events: u32,
+    /// For each [`VarId`], whether it is known never to be negative.
+    pub natural: Vec<bool>,
+}
+
+/// One statement.
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    /// Unique in the program.
+    pub site: SiteId,
+    /// What it does.
+    pub op: Op,
+}
+
+/// What a statement does.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "each variant's text explains its fields")]
+pub enum Op {
+    /// Queues work. Its accesses are simultaneous, so they may not conflict with each other.
+    Step { stream: Slot<StreamId>, accesses: Vec<Access> },
+    /// Host code, finished before the next statement starts.
+    Host(Vec<Access>),
+    /// `event = stream.record()`.
+    Record { event: Slot<EventId>, stream: Slot<StreamId> },
+    /// Assigns each event at once from another, or from `gpu.event()`, which orders nothing.
+    Assign(Vec<(Slot<EventId>, Option<Slot<EventId>>)>),
+    /// `stream.wait(event)`.
+    Wait { stream: Slot<StreamId>, event: Slot<EventId> },
+    /// The host waits.
+    Sync(Target),
+    /// A stream starts afresh: it is ordered after nothing that the host has not waited for.
+    Open(StreamId),
+    /// A stream is dropped, which does not wait.
+    Close(StreamId),
+    /// `place` now names new memory of length `len`. Whatever it named before has been released.
+    /// A place that is never declared is written, and of unknown length.
+    Declare { place: Place, len: Option<Expr>, written: bool },
+    /// A buffer's owner is dropped. It need not be written, and may be busy if it is on the device.
+    /// Afterwards its accesses conflict with nothing.
+    Release(Access),
+    /// Two places, which have no range, exchange their memory with all that is known about it.
+    Swap(Place, Place),
+    /// Binds a variable, again on each trip of a loop. `None` is a new unknown value.
+    /// A variable that is never bound is unknown and constant.
+    Let(VarId, Option<Expr>),
+    /// Gives a flag a new unknown value. A flag that is never decided is unknown and constant.
+    Decide(FlagId),
+    /// Takes one of two paths.
+    If { cond: Cond, then: Vec<Stmt>, otherwise: Vec<Stmt> },
+    /// Runs `body` with `counter` = 0, 1, 2, … for as long as `guard` holds before a trip.
+    Loop { label: LabelId, counter: VarId, guard: Cond, body: Vec<Stmt> },
+    /// A block that [`Op::Break`] can leave.
+    Block { label: LabelId, body: Vec<Stmt> },
+    /// Leaves a loop or block.
+    Break(LabelId),
+    /// Starts a loop's next trip.
+    Continue(LabelId),
+    /// The user vouches that two places are disjoint until a variable in either is bound again.
+    AssumeDisjoint(Place, Place),
+    /// Returns `Ok`. Whatever is busy must be on the device, except that `pending` may be in use
+    /// by work that its stream is ordered after. Every place in `written` must be written.
+    Return { written: Vec<Access>, pending: Vec<(Slot<StreamId>, Access)> },
+    /// Leaves by an error or a panic, which drains every stream.
+    Fail,
+}
+
+/// What the host waits for.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// `stream.sync()`.
+    Stream(Slot<StreamId>),
+    /// `event.sync()`.
+    Event(Slot<EventId>),
+    /// `gpu.sync()`.
+    All,
+}
+
+/// A stream or event: `ring[index]`. A lone one is a ring of one.
+#[derive(Clone, Debug)]
+pub struct Slot<T> {
+    /// The ring's elements.
+    pub ring: Vec<T>,
+    /// An index outside the ring fails at run time.
+    pub index: Expr,
+}
+
+impl<T> Slot<T> {
+    /// A stream or event that is in no ring.
+    pub fn one(id: T) -> Self {
+        Self { ring: vec![id], index: Expr::Const(0) }
+    }
+}
+
+/// One use of memory.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// Unique in the program.
+    pub id: AccessId,
+    /// The memory.
+    pub place: Place,
+    /// How it is used.
+    pub mode: Mode,
+    /// Where the memory is, if the source shows it.
+    pub memory: Option<Memory>,
+}
+
+/// How memory is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// Reads. Host code that names a device buffer also writes it.
+    Read,
+    /// Writes all of it and reads none: a copy's destination, a fill.
+    Write,
+    /// Reads and writes. In a step, it only writes if the parameter is `#[out]`.
+    /// In host code, it may also change the length of whatever it names whole.
+    Update,
+}
+
+/// Which side memory is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// Pinned or pageable.
+    Host,
+    /// A `Device<T>`.
+    Device,
+}
+
+/// A root, or part of one. A place overlaps every place that it is a prefix of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The binding.
+    pub root: RootId,
+    /// The way from the binding to the memory.
+    pub path: Vec<Part>,
+}
+
+/// One step from a place to part of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// Different fields are disjoint.
+    Field(FieldId),
+    /// An element of a ring, list or buffer: the range `i..i + 1`.
+    Index(Expr),
+    /// `start..end`, or `start..` to the end. It is always a path's last part.
+    /// The run time checks `start <= end <= len`.
+    Range(Expr, Option<Expr>),
+}
+
+/// Exact integer arithmetic: overflow fails at run time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    /// A literal.
+    Const(i64),
+    /// A variable's present value.
+    Var(VarId),
+    /// The present length of a buffer or list.
+    Len(Box<Place>),
+    /// Two operands combined.
+    Binary(Operator, Box<Expr>, Box<Expr>),
+}
+
+/// An operator, with Rust's meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named as in Rust")]
+pub enum Operator {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    Min,
+    Max,
+}
+
+/// What a branch or loop tests.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Cond {
+    /// Always or never.
+    Const(bool),
+    /// Either way, afresh each time.
+    Unknown,
+    /// A flag's present value.
+    Flag(FlagId),
+    /// `a < b`.
+    Less(Expr, Expr),
+    /// `a == b`.
+    Equal(Expr, Expr),
+    /// `!a`.
+    Not(Box<Cond>),
+    /// `a && b`.
+    And(Box<Cond>, Box<Cond>),
+    /// `a || b`.
+    Or(Box<Cond>, Box<Cond>),
+}

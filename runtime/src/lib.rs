@@ -1,0 +1,1 @@
+//! CUDA streams, events and graphs, proved free of races at compile time.

@@ -1,0 +1,81 @@
+//! What the runtime asks of a device.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::memory::{Extent, Space};
+use crate::segment::{Mark, Segment, StreamIndex};
+
+/// One device. Pools, validation and tracking are above this interface.
+pub(crate) trait Backend: Any + Debug + Send + Sync {
+    /// For people: "CUDA (NVIDIA H100)", "CPU".
+    fn name(&self) -> &str;
+    fn limits(&self) -> Limits;
+    /// Device or pinned memory, aligned to 256 bytes and usable on any stream at once.
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Extent>;
+    /// # Safety
+    ///
+    /// The extent came from [`Self::allocate`], and all work on it has finished.
+    unsafe fn free(&self, extent: Extent);
+    fn open(&self) -> Result<Box<dyn Lane>>;
+}
+
+/// The largest launch that a device takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub threads_in_block: u32,
+    pub shared_bytes: u32,
+}
+
+/// The streams, events and graphs that one call uses. Lanes are pooled, and a call may take one
+/// that an earlier call left busy. Streams come into being when they are first named.
+///
+/// Every wait reports the faults of the kernels that it waited for.
+pub(crate) trait Lane: Any + Send {
+    /// Sets a stream's priority for the steps to come.
+    fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()>;
+    /// Queues a segment. It may order steps more than the segment asks, and may block.
+    ///
+    /// # Safety
+    ///
+    /// Conflicting accesses are ordered, and all memory stays valid until its steps finish.
+    unsafe fn submit(&mut self, segment: &Segment) -> Result<()>;
+    /// A fence after all that has been submitted to `target`.
+    fn fence(&mut self, target: Target) -> Result<Fence>;
+    /// Blocks until all that has been submitted to `target` has finished.
+    fn sync(&mut self, target: Target) -> Result<()>;
+    /// Blocks until no work of this lane can touch memory again, whatever has failed.
+    fn drain(&mut self);
+}
+
+/// Part of a lane's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Stream(StreamIndex),
+    Mark(Mark),
+    All,
+}
+
+/// How soon a stream's kernels get the device when others also want it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Priority {
+    /// As soon as any other stream's.
+    #[default]
+    Normal,
+    /// Ahead of normal streams.
+    High,
+}
+
+/// A point in a lane's work that outlives the call, and that any thread or lane can wait for.
+/// A lane that is given another back end's fence waits for it on the host.
+pub(crate) type Fence = Arc<dyn Signal>;
+
+pub(crate) trait Signal: Any + Debug + Send + Sync {
+    /// True also if the work has failed.
+    fn is_done(&self) -> bool;
+    fn wait(&self) -> Result<()>;
+}

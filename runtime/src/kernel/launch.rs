@@ -1,0 +1,54 @@
+//! A kernel with its arguments, and the ABI that both back ends follow.
+
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::memory::Region;
+
+/// One kernel, with its generic parameters fixed. Its address is its identity.
+#[derive(Debug)]
+pub struct Kernel {
+    /// The user's name for it.
+    pub name: &'static str,
+}
+
+/// A kernel and its arguments, ready for `Stream::launch`.
+#[must_use = "a kernel runs only when a stream launches it"]
+#[derive(Debug)]
+pub struct Launch<'a> {
+    pub(crate) kernel: &'static Kernel,
+    /// The parameters in order, each starting a new word. A generated kernel takes a buffer as an
+    /// address and a length; a foreign one takes the address alone.
+    pub(crate) words: SmallVec<[u64; 16]>,
+    /// Each buffer, and whether it is written.
+    pub(crate) buffers: SmallVec<[(&'a Region, bool); 6]>,
+}
+
+/// A launch's dimensions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub(crate) blocks: [u32; 3],
+    pub(crate) threads: [u32; 3],
+    pub(crate) shared_bytes: u32,
+}
+
+/// A thread count in device memory: `min(*address * times, cap)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub(crate) address: u64,
+    pub(crate) times: u64,
+    pub(crate) cap: u64,
+}
+
+/// A grid, resolved for one kernel. With a count, the back end picks the number of blocks.
+#[derive(Debug)]
+pub struct Resolved<'a> {
+    pub(crate) shape: Shape,
+    pub(crate) count: Option<(Count, &'a Region)>,
+}
+
+/// What a launch takes as its grid: a thread count, `(width, height)`, or a `Grid`.
+pub trait IntoGrid<'a> {
+    #[doc(hidden)]
+    fn resolve(self, kernel: &Kernel) -> Result<Resolved<'a>>;
+}

@@ -1,0 +1,3 @@
+//! What a kernel is at run time.
+
+pub(crate) mod launch;

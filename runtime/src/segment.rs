@@ -1,0 +1,94 @@
+//! The steps between two pieces of host code, which a back end receives as one unit.
+
+use std::ops::Range;
+use std::panic::Location;
+
+use crate::backend::Fence;
+use crate::kernel::launch::{Count, Kernel, Shape};
+use crate::memory::Extent;
+
+/// A stream's number within its lane.
+pub(crate) type StreamIndex = u16;
+
+/// Steps in program order. Every argument has been validated, and no step is empty.
+#[derive(Debug, Default)]
+pub(crate) struct Segment {
+    pub steps: Vec<Step>,
+    /// Kernel parameters and fill patterns.
+    pub words: Vec<u64>,
+    /// The buffers of launches and calls.
+    pub uses: Vec<Use>,
+    pub replay: Replay,
+}
+
+/// Whether a segment should become a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Replay {
+    /// Plain stream and event calls.
+    Never,
+    /// When its structure has been seen before.
+    #[default]
+    OnRepeat,
+    /// At once: it is marked `#[graph]`.
+    Always,
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub stream: StreamIndex,
+    pub site: &'static Location<'static>,
+    pub op: Op,
+}
+
+#[derive(Debug)]
+pub(crate) enum Op {
+    /// `words` and `uses` index the segment's tables.
+    Launch {
+        kernel: &'static Kernel,
+        shape: Shape,
+        count: Option<Count>,
+        words: Range<u32>,
+        uses: Range<u32>,
+    },
+    Copy {
+        from: Use,
+        to: Use,
+    },
+    /// Repeats the first `width` bytes of `pattern`, which indexes the segment's words.
+    Fill {
+        to: Use,
+        pattern: Range<u32>,
+        width: u32,
+    },
+    /// Marks the stream's work so far.
+    Record,
+    /// Waits for the [`Op::Record`] at this index of the segment.
+    Wait(u32),
+    /// Waits for a record of an earlier segment.
+    WaitEarlier(Mark),
+    /// Waits for work outside this call.
+    Await(Fence),
+    /// Repeats the steps up to the matching [`Op::End`] while the `u32` is not zero. A body
+    /// waits only for its own records, and nothing outside it waits for them.
+    While(Use),
+    /// Like [`Op::While`], but at most once, and with an optional [`Op::Else`].
+    If(Use),
+    Else,
+    End,
+}
+
+/// A record in a segment that has been submitted: the stream's latest if `ago` is zero.
+/// Records in the bodies of conditionals are not counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Mark {
+    pub stream: StreamIndex,
+    pub ago: u32,
+}
+
+/// One access of a step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Use {
+    pub extent: Extent,
+    pub writes: bool,
+    pub name: &'static str,
+}

@@ -8,6 +8,7 @@ mod error;
 mod kernel;
 mod memory;
 mod segment;
+mod stats;
 mod view;
 
 pub use element::Element;

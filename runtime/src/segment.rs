@@ -29,6 +29,8 @@ pub(crate) enum Replay {
     /// When its structure has been seen before.
     #[default]
     OnRepeat,
+    /// It is a chunk of a long loop that has been cut before, so it is very likely to repeat.
+    Soon,
     /// At once: it is marked `#[graph]`.
     Always,
 }
@@ -54,6 +56,12 @@ pub(crate) enum Op {
         from: Use,
         to: Use,
     },
+    /// Copies rows. Each extent runs from the start of its first row to the end of its last.
+    Copy2d {
+        from: Use,
+        to: Use,
+        rows: Rows,
+    },
     /// Repeats the first `width` bytes of `pattern`, which indexes the segment's words.
     Fill {
         to: Use,
@@ -69,12 +77,22 @@ pub(crate) enum Op {
     /// Waits for work outside this call.
     Await(Fence),
     /// Repeats the steps up to the matching [`Op::End`] while the `u32` is not zero. A body
-    /// waits only for its own records, and nothing outside it waits for them.
+    /// waits only for its own records, and nothing outside it waits for them. The whole
+    /// is one step of its stream, and each trip ends when all of its steps have, on any stream.
     While(Use),
     /// Like [`Op::While`], but at most once, and with an optional [`Op::Else`].
     If(Use),
     Else,
     End,
+}
+
+/// The rows of a pitched copy, in bytes. Neither pitch is less than `width`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Rows {
+    pub width: usize,
+    pub height: usize,
+    pub from_pitch: usize,
+    pub to_pitch: usize,
 }
 
 /// A record in a segment that has been submitted: the stream's latest if `ago` is zero.

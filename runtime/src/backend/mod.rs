@@ -19,6 +19,20 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     ///
     /// The extent came from [`Self::allocate`], and all work on it has finished.
     unsafe fn free(&self, extent: Extent);
+    /// Pins pageable memory where it is, so that kernels see it at the same address.
+    ///
+    /// # Safety
+    ///
+    /// The memory stays valid until [`Self::unregister`].
+    unsafe fn register(&self, extent: Extent) -> Result<()>;
+    /// # Safety
+    ///
+    /// The extent was registered, and all work on it has finished.
+    unsafe fn unregister(&self, extent: Extent);
+    /// Whether unwritten device memory should be filled with poison before its first use.
+    fn poisons(&self) -> bool {
+        false
+    }
     fn open(&self) -> Result<Box<dyn Lane>>;
 }
 
@@ -46,6 +60,8 @@ pub(crate) trait Lane: Any + Send {
     unsafe fn submit(&mut self, segment: &Segment) -> Result<()>;
     /// A fence after all that has been submitted to `target`.
     fn fence(&mut self, target: Target) -> Result<Fence>;
+    /// A fence that also notes when the stream reached it: see [`Signal::seconds_since`].
+    fn timestamp(&mut self, stream: StreamIndex) -> Result<Fence>;
     /// Blocks until all that has been submitted to `target` has finished.
     fn sync(&mut self, target: Target) -> Result<()>;
     /// Blocks until no work of this lane can touch memory again, whatever has failed.
@@ -78,4 +94,7 @@ pub(crate) trait Signal: Any + Debug + Send + Sync {
     /// True also if the work has failed.
     fn is_done(&self) -> bool;
     fn wait(&self) -> Result<()>;
+    /// The time from `start`, which may be negative. Both are timestamps of one device, and
+    /// both have been waited for.
+    fn seconds_since(&self, start: &dyn Signal) -> Result<f64>;
 }

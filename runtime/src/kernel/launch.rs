@@ -12,6 +12,38 @@ pub struct Kernel {
     pub name: &'static str,
 }
 
+impl Kernel {
+    /// Whether it takes a control parameter and waits for the launch before it.
+    pub(crate) fn is_generated(&self) -> bool {
+        true
+    }
+
+    /// Builds its device code, which takes long enough to be worth keeping.
+    pub(crate) fn program(&self) -> Result<super::program::Program> {
+        Err(self.without_code())
+    }
+
+    /// Runs one launch on this thread, with its blocks in an order that `seed` picks.
+    ///
+    /// # Safety
+    ///
+    /// The words are those of a [`Launch`] of this kernel. Its buffers and the count are host
+    /// memory that nothing else writes, or reads if the kernel writes it, until this returns.
+    pub(crate) unsafe fn run_on_cpu(
+        &self,
+        _words: &[u64],
+        _shape: Shape,
+        _count: Option<Count>,
+        _seed: u64,
+    ) -> Result<()> {
+        Err(self.without_code())
+    }
+
+    fn without_code(&self) -> crate::Error {
+        crate::Error::new(crate::error::ErrorKind::Setup, format!("`{}` has no code", self.name))
+    }
+}
+
 /// A kernel and its arguments, ready for `Stream::launch`.
 #[must_use = "a kernel runs only when a stream launches it"]
 #[derive(Debug)]
@@ -30,6 +62,13 @@ pub struct Shape {
     pub(crate) blocks: [u32; 3],
     pub(crate) threads: [u32; 3],
     pub(crate) shared_bytes: u32,
+}
+
+impl Shape {
+    /// Whether no thread would run.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.blocks.contains(&0)
+    }
 }
 
 /// A thread count in device memory: `min(*address * times, cap)`.

@@ -1,0 +1,66 @@
+//! A kernel as the CUDA back end loads it.
+
+use super::fault::{Cause, Fault, Site};
+use crate::error::{Error, ErrorKind};
+
+/// The compiler option that makes a generated kernel take its thread count from [`Control`].
+pub(crate) const COUNTED: &str = "-DGPU_PIPELINE_COUNTED";
+
+/// A kernel's device code, and how to call it.
+#[derive(Debug)]
+pub struct Program {
+    pub(crate) image: Image,
+    /// The symbol or, in foreign source, a C++ name expression.
+    pub(crate) entry: String,
+    /// The size of each parameter, [`Control`] included. Each starts a new word.
+    pub(crate) parameters: Vec<usize>,
+    pub(super) name: &'static str,
+    pub(super) sites: Vec<&'static Site>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Image {
+    /// CUDA C++, the names and texts of its headers, and NVRTC's options but for the architecture.
+    Source {
+        text: String,
+        headers: &'static [(&'static str, &'static str)],
+        options: Vec<String>,
+    },
+    Ptx(&'static str),
+    Cubin(&'static [u8]),
+}
+
+/// The last parameter of every generated kernel, which the back end supplies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Control {
+    /// The address of a zeroed [`FaultRecord`].
+    pub fault: u64,
+    /// Comes back in the upper half of a fault record's first word.
+    pub kernel: u64,
+    /// Zero, or the address of a `u32` that turns the launch off while it is zero.
+    pub guard: u64,
+    /// The address of the thread count, for the [`COUNTED`] variant.
+    pub count: u64,
+    pub times: u64,
+    pub cap: u64,
+}
+
+impl Control {
+    pub(crate) fn words(self) -> [u64; 6] {
+        [self.fault, self.kernel, self.guard, self.count, self.times, self.cap]
+    }
+}
+
+/// What the first faulting thread writes: `kernel << 32 | site << 8 | cause`, and two operands.
+pub(crate) type FaultRecord = [u64; 3];
+
+impl Program {
+    /// The error that a record of this kernel stands for.
+    pub(crate) fn fault(&self, [head, first, second]: FaultRecord) -> Error {
+        let site = self.sites.get((head as u32 >> 8) as usize);
+        match site.zip(Cause::from_code(head as u8)) {
+            Some((site, cause)) => Fault::new(site, cause, [first, second]).into_error(self.name),
+            None => Error::new(ErrorKind::Kernel, format!("kernel `{}` faulted", self.name)),
+        }
+    }
+}

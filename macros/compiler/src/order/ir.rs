@@ -42,6 +42,34 @@ pub struct Program {
     pub natural: Vec<bool>,
 }
 
+/// Makes a statement with a site that no other has.
+pub type Fresh<'a> = &'a mut dyn FnMut(Op) -> Stmt;
+
+impl Program {
+    /// A copy in which `edit` has added whatever it likes to each block in place of each statement.
+    pub fn rewritten(&self, edit: &mut impl FnMut(Stmt, Fresh, &mut Vec<Stmt>)) -> Self {
+        fn rewrite(
+            block: &mut Vec<Stmt>,
+            fresh: Fresh,
+            edit: &mut impl FnMut(Stmt, Fresh, &mut Vec<Stmt>),
+        ) {
+            for mut stmt in std::mem::take(block) {
+                stmt.op.blocks_mut().into_iter().for_each(|inner| rewrite(inner, fresh, edit));
+                edit(stmt, fresh, block);
+            }
+        }
+        let mut last = 0;
+        each_stmt(&self.body, &mut |stmt| last = last.max(stmt.site.0));
+        let mut fresh = |op| {
+            last += 1;
+            Stmt { site: SiteId(last), op }
+        };
+        let mut program = self.clone();
+        rewrite(&mut program.body, &mut fresh, edit);
+        program
+    }
+}
+
 /// One statement.
 #[derive(Clone, Debug)]
 pub struct Stmt {
@@ -51,12 +79,15 @@ pub struct Stmt {
     pub op: Op,
 }
 
-/// What a statement does.
+/// What a statement does. To state what the run time checks, write an `If` that ends in `Fail`.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum Op {
     /// Queues work. Its accesses are simultaneous, so they may not conflict with each other.
     Step { stream: Slot<StreamId>, accesses: Vec<Access> },
+    /// Calls another pipeline. Each access is a step's if its memory is on the device, and
+    /// otherwise is over when the call returns. An update may change the length of what it names.
+    Run { stream: Slot<StreamId>, accesses: Vec<Access> },
     /// Host code, finished before the next statement starts.
     Host(Vec<Access>),
     /// `event = stream.record()`.
@@ -80,7 +111,8 @@ pub enum Op {
     /// Two places, which have no range, exchange their memory with all that is known about it.
     Swap(Place, Place),
     /// Binds a variable, again on each trip of a loop. `None` is a new unknown value.
-    /// A variable that is never bound is unknown and constant.
+    /// A variable that is never bound is unknown and constant. If the variable is natural, the
+    /// proof takes the value not to be negative from here on.
     Let(VarId, Option<Expr>),
     /// Gives a flag a new unknown value. A flag that is never decided is unknown and constant.
     Decide(FlagId),
@@ -101,6 +133,34 @@ pub enum Op {
     Return { written: Vec<Access>, pending: Vec<(Slot<StreamId>, Access)> },
     /// Leaves by an error or a panic, which drains every stream.
     Fail,
+}
+
+impl Op {
+    /// The statements directly inside this one.
+    pub fn blocks(&self) -> [&[Stmt]; 2] {
+        match self {
+            Self::If { then, otherwise, .. } => [then, otherwise],
+            Self::Loop { body, .. } | Self::Block { body, .. } => [body, &[]],
+            _ => [&[], &[]],
+        }
+    }
+
+    /// The statements directly inside this one, to change.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
+        match self {
+            Self::If { then, otherwise, .. } => vec![then, otherwise],
+            Self::Loop { body, .. } | Self::Block { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Calls `visit` on every statement, in source order and outermost first.
+pub fn each_stmt<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
+    for stmt in block {
+        visit(stmt);
+        stmt.op.blocks().into_iter().for_each(|inner| each_stmt(inner, visit));
+    }
 }
 
 /// What the host waits for.
@@ -181,7 +241,7 @@ pub enum Part {
     /// An element of a ring, list or buffer: the range `i..i + 1`.
     Index(Expr),
     /// `start..end`, or `start..` to the end. It is always a path's last part.
-    /// The run time checks `start <= end <= len`.
+    /// The run time checks `start <= end <= len`, which the proof assumes after a step.
     Range(Expr, Option<Expr>),
 }
 

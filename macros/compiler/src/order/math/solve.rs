@@ -1,0 +1,244 @@
+//! Decides whether facts can hold together.
+//!
+//! Each product of atoms becomes one unknown of a linear system, which also gets the definition of
+//! each atom and the products of facts with factors known not to be negative.
+
+use super::linear::{Row, System};
+use super::term::Product;
+use super::{Atom, AtomId, Bound, Claim, Facts, Form, Interval, Math, Term};
+
+/// Only so many facts, nearest the question first, are used.
+const MAX_BOUNDS: usize = 40;
+/// Only so many atoms that are defined by cases are split into them.
+const MAX_SPLITS: usize = 5;
+const MAX_UNKNOWNS: usize = 64;
+
+type Constraint = (Term, Interval);
+
+#[derive(Default)]
+struct Problem {
+    certain: Vec<Constraint>,
+    /// For each entry, one of its conjunctions holds.
+    choices: Vec<Vec<Vec<Constraint>>>,
+    unknowns: Vec<Product>,
+    defined: Vec<AtomId>,
+}
+
+impl Math {
+    /// Whether `question` may hold as well as `context`. `false` is a proof that it cannot.
+    pub fn is_feasible(&mut self, context: &Facts, question: &Facts) -> bool {
+        if question.is_empty() {
+            return true;
+        }
+        self.spend(4 * (context.bounds().len() + question.bounds().len()));
+        let Some(relevant) = self.relevant(context, question) else { return false };
+        let independent = |bound: &Bound| {
+            self.as_atom(bound.form).is_some_and(|atom| self.leaves(bound.form) == [atom])
+        };
+        if relevant.bounds().iter().all(independent) {
+            return true;
+        }
+        if let Some(&answer) = self.answers.get(relevant.bounds()) {
+            return answer;
+        }
+        let answer = !self.is_refuted(relevant.bounds());
+        self.answers.insert(relevant.bounds().to_vec(), answer);
+        answer
+    }
+
+    /// Whether one more claim may hold as well as `context` and `guard`.
+    pub fn allows(&mut self, context: &Facts, guard: &Facts, claim: Claim) -> bool {
+        claim != Claim::Never
+            && guard.with(claim).is_some_and(|all| self.is_feasible(context, &all))
+    }
+
+    /// Whether `a <= b` follows from `context`.
+    pub fn proves_at_most(&mut self, context: &Facts, a: Term, b: Term) -> bool {
+        let opposite = self.less(b, a);
+        !self.allows(context, &Facts::default(), opposite)
+    }
+
+    /// The question, with the facts that a chain of shared leaves ties to it.
+    fn relevant(&self, context: &Facts, question: &Facts) -> Option<Facts> {
+        let mut relevant = question.clone();
+        let mut leaves = Vec::new();
+        question
+            .bounds()
+            .iter()
+            .for_each(|bound| leaves.extend_from_slice(self.leaves(bound.form)));
+        let mut unused = context.bounds().to_vec();
+        loop {
+            let tied =
+                |bound: &mut Bound| self.leaves(bound.form).iter().any(|a| leaves.contains(a));
+            let nearest: Vec<_> = unused.extract_if(.., tied).collect();
+            if nearest.is_empty() {
+                return Some(relevant);
+            }
+            for bound in nearest {
+                let fits =
+                    relevant.bounds().len() < MAX_BOUNDS || relevant.get(bound.form).is_some();
+                if fits && !relevant.add(Claim::When(bound)) {
+                    return None;
+                }
+                leaves.extend_from_slice(self.leaves(bound.form));
+            }
+        }
+    }
+
+    fn is_refuted(&mut self, bounds: &[Bound]) -> bool {
+        let mut problem = Problem::default();
+        for bound in bounds {
+            problem.certain.push((bound.form.into(), bound.range));
+            self.introduce(bound.form, &mut problem);
+        }
+        self.multiply(&mut problem);
+        for product in problem.unknowns.clone() {
+            let range = self.product_range(&product);
+            problem.certain.push((self.intern(vec![(product, 1)]).into(), range));
+        }
+        let system = self.system(&problem.certain, &problem.unknowns);
+        let choices: Vec<Vec<System>> = (problem.choices.iter().take(MAX_SPLITS))
+            .map(|cases| cases.iter().map(|case| self.system(case, &problem.unknowns)).collect())
+            .collect();
+        is_refuted_in_every_case(system, &choices, &mut self.effort)
+    }
+
+    /// Makes unknowns of a form's products, and defines their atoms.
+    fn introduce(&mut self, form: Form, problem: &mut Problem) {
+        for (product, _) in self.sum(form).iter() {
+            if problem.unknowns.contains(product) || problem.unknowns.len() >= MAX_UNKNOWNS {
+                continue;
+            }
+            problem.unknowns.push(product.clone());
+            for &atom in product {
+                if !problem.defined.contains(&atom) {
+                    problem.defined.push(atom);
+                    let (certain, cases) = self.define(atom);
+                    for (term, _) in certain.iter().chain(cases.iter().flatten()) {
+                        self.introduce(term.form, problem);
+                    }
+                    problem.certain.extend(certain);
+                    problem.choices.extend((!cases.is_empty()).then_some(cases));
+                }
+            }
+        }
+    }
+
+    /// What holds of an atom always, and the cases of which one holds.
+    fn define(&mut self, atom: AtomId) -> (Vec<Constraint>, Vec<Vec<Constraint>>) {
+        const POSITIVE: Interval = Interval { lo: 1, hi: i64::MAX };
+        let this = self.atom_term(atom);
+        match *self.meaning(atom) {
+            Atom::Modulo(a, modulus) => {
+                let quotient = self.floor(a, modulus);
+                let rest = self.add_multiple(a, quotient, -modulus);
+                (vec![(self.sub(rest, this), Interval::ZERO)], vec![])
+            }
+            Atom::Floor(a, divisor) => {
+                let rest = self.add_multiple(a, this, -divisor);
+                (vec![(rest, Interval { lo: 0, hi: divisor - 1 })], vec![])
+            }
+            Atom::Remainder(a, b) => {
+                let quotient = self.quotient(a, b);
+                let whole = self.mul(b, quotient);
+                let rest = self.sub(a, whole);
+                (vec![(self.sub(rest, this), Interval::ZERO)], vec![])
+            }
+            Atom::Quotient(a, b) => {
+                let whole = self.mul(b, this);
+                let rest = self.sub(a, whole);
+                let signed = |sign: i64| {
+                    let same_sign =
+                        [a, this, rest].map(|term| (term, Interval::NATURAL.scale(sign)));
+                    let smaller = (self.add_multiple(b, rest, -sign), POSITIVE);
+                    same_sign.into_iter().chain([smaller]).collect()
+                };
+                let mut cases: Vec<Vec<_>> = [1, -1].map(signed).into();
+                cases.push(vec![(b, Interval::ZERO), (this, Interval::ZERO)]);
+                cases.push(vec![(b, POSITIVE.scale(-1))]);
+                (vec![], cases)
+            }
+            Atom::Min(a, b) => {
+                let slacks = [self.sub(a, this), self.sub(b, this)];
+                let cases = slacks.map(|slack| vec![(slack, Interval::ZERO)]);
+                (slacks.map(|slack| (slack, Interval::NATURAL)).into(), cases.into())
+            }
+            _ => (vec![], vec![]),
+        }
+    }
+
+    /// From `i < j` concludes `i * c + c <= j * c`, where such products are already in question.
+    fn multiply(&mut self, problem: &mut Problem) {
+        let mut factors = Vec::new();
+        for product in problem.unknowns.iter().filter(|product| product.len() > 1) {
+            for left_out in 0..product.len() {
+                let mut factor = product.clone();
+                factor.remove(left_out);
+                factors.push(factor);
+            }
+        }
+        factors.sort_unstable();
+        factors.dedup();
+        let given = problem.certain.clone();
+        for factor in factors {
+            let natural = factor.iter().all(|&atom| {
+                let says_so =
+                    |&(term, range): &Constraint| term == self.atom_term(atom) && range.lo >= 0;
+                self.atom_range(atom).lo >= 0 || given.iter().any(says_so)
+            });
+            let factor = Term::from(self.intern(vec![(factor, 1)]));
+            for &(term, range) in given.iter().filter(|(_, range)| natural || range.lo == range.hi)
+            {
+                let scaled = self.mul(term, factor);
+                let sum = self.sum(scaled.form);
+                let new = sum.iter().filter(|(product, _)| !problem.unknowns.contains(product));
+                // One new product is allowed, since it may link two facts.
+                if new.count() > usize::from(self.sum(term.form).len() > 1) {
+                    continue;
+                }
+                for (end, sign) in [(range.lower(), 1), (range.upper(), -1)] {
+                    let Some(end) = end else { continue };
+                    let slack = self.add_multiple(scaled, factor, -(end as i64));
+                    self.introduce(slack.form, problem);
+                    problem.certain.push((slack, Interval::NATURAL.scale(sign)));
+                }
+            }
+        }
+    }
+
+    /// Leaves out the constraints that do not fit.
+    fn system(&mut self, constraints: &[Constraint], unknowns: &[Product]) -> System {
+        self.spend(constraints.len() * (8 + unknowns.len()));
+        let mut system = System::default();
+        for &(term, range) in constraints {
+            let row = |end: Option<i128>, sign: i64| -> Option<Row> {
+                let mut row = vec![0; 1 + unknowns.len()];
+                let constant = i64::try_from(i128::from(term.offset) - end?).ok()?;
+                row[0] = constant.checked_neg()? * -sign;
+                for (product, coefficient) in self.sum(term.form).iter() {
+                    row[1 + unknowns.iter().position(|known| known == product)?] =
+                        coefficient * sign;
+                }
+                Some(row)
+            };
+            if range.lo == range.hi {
+                system.zero.extend(row(range.lower(), 1));
+            } else {
+                system.natural.extend(row(range.lower(), 1));
+                system.natural.extend(row(range.upper(), -1));
+            }
+        }
+        system
+    }
+}
+
+fn is_refuted_in_every_case(system: System, choices: &[Vec<System>], effort: &mut u64) -> bool {
+    let Some((cases, others)) = choices.split_first() else { return system.is_refuted(effort) };
+    system.clone().is_refuted(effort)
+        || cases.iter().all(|case| {
+            let mut system = system.clone();
+            system.zero.extend_from_slice(&case.zero);
+            system.natural.extend_from_slice(&case.natural);
+            is_refuted_in_every_case(system, others, effort)
+        })
+}

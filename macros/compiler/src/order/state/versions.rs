@@ -1,0 +1,172 @@
+//! The versions of one mark: the same access to the same region, as different paths leave it.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::ledger::Row;
+use super::{Mark, is_private};
+use crate::order::math::{Atom, Bound, Claim, Facts, Form, Interval, Math, Name};
+use crate::order::survey::Extent;
+
+/// So many versions that a loop has moved in different ways are kept apart.
+const MAX_SHAPES: usize = 3;
+const MAX_CUTS: usize = 12;
+
+/// For each form that the program tests, the values `c` where it tells `c` from `c + 1`.
+#[derive(Default)]
+pub struct Cuts(FxHashMap<Form, Vec<i64>>);
+
+impl Cuts {
+    pub fn note(&mut self, claim: Claim) {
+        let Claim::When(Bound { form, range }) = claim else { return };
+        let cuts = self.0.entry(form).or_default();
+        for cut in [range.lower().map(|lo| lo - 1), range.upper()].into_iter().flatten() {
+            if cuts.len() < MAX_CUTS && !cuts.contains(&(cut as i64)) {
+                cuts.push(cut as i64);
+            }
+        }
+    }
+
+    pub fn is_tested(&self, form: Form) -> bool {
+        self.0.contains_key(&form)
+    }
+
+    /// Holds both ranges. An end that has moved jumps to just past the next cut, or goes, so that
+    /// it can move only a few times.
+    pub fn widen(&self, form: Form, old: Interval, new: Interval) -> Interval {
+        let cuts = || self.0.get(&form).into_iter().flatten().copied();
+        let below = || cuts().filter(|&lo| lo <= new.lo).max().unwrap_or(i64::MIN);
+        let above =
+            || cuts().map(|cut| cut + 1).filter(|&hi| hi >= new.hi).min().unwrap_or(i64::MAX);
+        Interval {
+            lo: if new.lo < old.lo { below() } else { old.lo },
+            hi: if new.hi > old.hi { above() } else { old.hi },
+        }
+    }
+}
+
+/// No version stands for another: see [`stands_for`].
+#[derive(Default)]
+pub struct Versions(pub Vec<Row>);
+
+/// Whether `worse` leads to every fault that `row` does: it has no more holders, on no fewer paths.
+pub fn stands_for(worse: &Row, row: &Row) -> bool {
+    worse.after.len() <= row.after.len()
+        && row.mark.guard.states_all(&worse.mark.guard)
+        && worse.after.iter().all(|holder| row.after.binary_search(holder).is_ok())
+}
+
+/// Makes `row` answer for the waits that `other` relies on. Returns whether that is a change.
+fn inherit(row: &mut Row, other: &Row) -> bool {
+    let mut changed = false;
+    for via in &other.mark.via {
+        if !row.mark.knows(via) {
+            Rc::make_mut(&mut row.mark).via.push(*via);
+            changed = true;
+        }
+    }
+    changed
+}
+
+/// One version that stands for two, given a guard that holds whenever either's does.
+fn blend(mut row: Row, other: &Row, guard: Facts) -> Row {
+    row.after.retain(|holder| other.after.contains(holder));
+    inherit(&mut row, other);
+    let mark = Rc::make_mut(&mut row.mark);
+    mark.guard = guard;
+    mark.turns.retain(|turn| other.mark.turns.contains(turn));
+    row
+}
+
+impl Versions {
+    /// Adds a version, losing nothing. Returns whether that is a change.
+    pub fn add(&mut self, mut row: Row, context: &Facts, math: &mut Math) -> bool {
+        math.spend(4 * self.0.len());
+        if let Some(worse) = self.0.iter_mut().find(|kept| stands_for(kept, &row)) {
+            return inherit(worse, &row);
+        }
+        let adjoins =
+            |kept: &Row| kept.after == row.after && kept.mark.guard.adjoins(&row.mark.guard);
+        if let Some(at) = self.0.iter().position(adjoins) {
+            let kept = self.0.remove(at);
+            let mut guard = kept.mark.guard.hull(&row.mark.guard, math);
+            guard.retain(|bound| !context.states(bound));
+            self.add(blend(kept, &row, guard), context, math);
+            return true;
+        }
+        for milder in self.0.extract_if(.., |kept| stands_for(&row, kept)).collect::<Vec<_>>() {
+            inherit(&mut row, &milder);
+        }
+        self.0.push(row);
+        true
+    }
+
+    /// Adds a version that has come round a loop, generalising from one that came round before.
+    pub fn widen(
+        &mut self,
+        row: Row,
+        around: Extent,
+        context: &Facts,
+        cuts: &Cuts,
+        math: &mut Math,
+    ) -> bool {
+        if self.0.iter().any(|kept| stands_for(kept, &row)) {
+            return self.add(row, context, math);
+        }
+        let fixed = |mark: &Mark| -> Vec<Bound> {
+            mark.guard
+                .bounds()
+                .iter()
+                .copied()
+                .filter(|b| !may_move(b.form, around, math))
+                .collect()
+        };
+        let wanted = fixed(&row.mark);
+        let alike =
+            |&at: &usize| self.0[at].after == row.after && fixed(&self.0[at].mark) == wanted;
+        let alike: Vec<usize> = (0..self.0.len()).filter(alike).collect();
+        let same_shape = alike.iter().find(|&&at| {
+            let (old, new) = (&self.0[at].mark.guard, &row.mark.guard);
+            has_ends_of(old, new, math) || has_ends_of(new, old, math)
+        });
+        let Some(&at) = same_shape.or(alike.get(MAX_SHAPES - 1)) else {
+            return self.add(row, context, math);
+        };
+        let kept = self.0.remove(at);
+        let guard =
+            kept.mark.guard.join(&row.mark.guard, math, |f, old, new| cuts.widen(f, old, new));
+        self.add(blend(kept, &row, guard), context, math);
+        true
+    }
+
+    /// Leaves a single version if there are more than `cap`.
+    pub fn limit(&mut self, cap: usize, math: &Math) {
+        if self.0.len() > cap {
+            let all = self.0.drain(..).reduce(|all, row| {
+                let guard = all.mark.guard.hull(&row.mark.guard, math);
+                blend(all, &row, guard)
+            });
+            self.0.extend(all);
+        }
+    }
+}
+
+/// Whether trips of a loop can push a bound on this form ever further.
+fn may_move(form: Form, around: Extent, math: &Math) -> bool {
+    let moves = |leaf: &Atom| match *leaf {
+        Atom::Value { name: Name::Flag(_), .. } => false,
+        Atom::Value { born, .. } => around.contains(born),
+        _ => is_private(leaf),
+    };
+    math.as_modulo(form).is_none() && math.mentions(form, moves)
+}
+
+/// Whether `facts` bounds each form that `other` does, on the same sides at least.
+fn has_ends_of(facts: &Facts, other: &Facts, math: &Math) -> bool {
+    other.bounds().iter().all(|&Bound { form, range }| {
+        let free = math.range(form);
+        let own = facts.get(form).unwrap_or(free);
+        (range.lo == free.lo || own.lo != free.lo) && (range.hi == free.hi || own.hi != free.hi)
+    })
+}

@@ -1,0 +1,300 @@
+//! Checks each use of memory against the accesses that may be unfinished.
+
+use std::rc::Rc;
+
+use super::waits::finish;
+use super::{Here, Walker};
+use crate::order::ir::{Access, AccessId, Memory, Mode, Slot, StreamId};
+use crate::order::math::{Facts, Term};
+use crate::order::needless::Demand;
+use crate::order::report::{Earlier, Fault, FaultKind, Fix, Proviso};
+use crate::order::state::{Holder, Mark, Origin, Region, Segment, World};
+
+/// The later of two accesses.
+pub struct Use<'a> {
+    pub here: Here,
+    /// A return has none.
+    pub access: Option<AccessId>,
+    pub mode: Mode,
+    pub region: &'a Region,
+    pub stream: Option<StreamId>,
+}
+
+/// Who must be ordered after an earlier access, unless a proviso holds.
+#[derive(Clone, Copy)]
+pub struct Duty {
+    pub holder: Holder,
+    pub unless: Option<Proviso>,
+}
+
+impl Duty {
+    /// The duty of `holder` if the memory is on one `side`, or `None` if it is known not to be.
+    pub fn if_on(side: Memory, memory: Option<Memory>, holder: Holder) -> Option<Self> {
+        let otherwise = if side == Memory::Host { Proviso::OnDevice } else { Proviso::OnHost };
+        match memory {
+            None => Some(Self { holder, unless: Some(otherwise) }),
+            Some(memory) => (memory == side).then_some(Self { holder, unless: None }),
+        }
+    }
+
+    fn always(holder: Holder) -> Option<Self> {
+        Some(Self { holder, unless: None })
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn step(
+        &mut self,
+        here: Here,
+        stream: &Slot<StreamId>,
+        accesses: &[Access],
+        is_run: bool,
+        world: &mut World,
+    ) -> Option<()> {
+        let stream = self.pick(stream, world)?;
+        let mut marks: Vec<(Origin, Region)> = Vec::with_capacity(accesses.len());
+        for &Access { id: access, ref place, mode, memory } in accesses {
+            let region = self.region(place, world);
+            self.note_range_checks(&region, world)?;
+            let Here { site, position } = here;
+            marks.push((
+                Origin { site, position, access, mode, memory, stream, is_run, closed: None },
+                region,
+            ));
+        }
+        for (at, (origin, region)) in marks.iter().enumerate() {
+            let using = Use {
+                here,
+                access: Some(origin.access),
+                mode: origin.mode,
+                region,
+                stream: Some(stream),
+            };
+            self.check_arguments(&using, &marks[..at], world);
+            self.check_written(&using, world);
+            self.check_step(&using, origin, world);
+        }
+        for (origin, region) in marks {
+            if origin.mode != Mode::Read {
+                self.write(&region, world);
+            }
+            self.supersede(&origin, &region, world);
+            let mark = Mark::new(Some(origin), region, Facts::default());
+            world.ledger.insert(Rc::new(mark), &[Holder::Stream(stream)]);
+        }
+        Some(())
+    }
+
+    fn note_range_checks(&mut self, region: &Region, world: &mut World) -> Option<()> {
+        for segment in &region.path {
+            let mut least = Term::constant(0);
+            for term in segment.terms() {
+                Self::note(self.math.at_most(least, term), world)?;
+                least = term;
+            }
+        }
+        Some(())
+    }
+
+    /// The accesses of one step are simultaneous, so no wait can order them.
+    fn check_arguments(&mut self, using: &Use, others: &[(Origin, Region)], world: &World) {
+        for (origin, region) in others {
+            if region.root == using.region.root
+                && (origin.mode, using.mode) != (Mode::Read, Mode::Read)
+            {
+                let mark = Mark::new(Some(*origin), region.clone(), Facts::default());
+                if self.overlaps(&mark, using.region, world) {
+                    let fault = self.fault(race(origin.mode, using.mode), using, &mark, world);
+                    self.faults.add(using.here.position, fault);
+                }
+            }
+        }
+    }
+
+    fn check_step(&mut self, using: &Use, step: &Origin, world: &mut World) {
+        let stream = Holder::Stream(step.stream);
+        self.check_all(using, world, |earlier| {
+            let memory = earlier.memory.or(step.memory);
+            if (earlier.mode, step.mode) == (Mode::Read, Mode::Read) {
+                [None, None]
+            } else if earlier.is_run {
+                [Duty::if_on(Memory::Device, memory, stream), None]
+            } else if step.is_run {
+                let on_stream = Duty::always(stream).filter(|_| memory != Some(Memory::Host));
+                [on_stream, Duty::if_on(Memory::Host, memory, Holder::Host)]
+            } else {
+                [Duty::always(stream), None]
+            }
+        });
+    }
+
+    pub(super) fn host(&mut self, here: Here, accesses: &[Access], world: &mut World) {
+        let regions: Vec<_> =
+            accesses.iter().map(|access| self.region(&access.place, world)).collect();
+        for (access, region) in accesses.iter().zip(&regions) {
+            let using =
+                Use { here, access: Some(access.id), mode: access.mode, region, stream: None };
+            self.check_written(&using, world);
+            self.check_all(&using, world, |earlier| {
+                let both_read = (earlier.mode, access.mode) == (Mode::Read, Mode::Read);
+                if both_read || earlier.is_run {
+                    [
+                        Duty::if_on(Memory::Device, earlier.memory.or(access.memory), Holder::Host),
+                        None,
+                    ]
+                } else {
+                    [Duty::always(Holder::Host), None]
+                }
+            });
+        }
+        for (access, region) in accesses.iter().zip(&regions) {
+            if access.mode == Mode::Write {
+                self.write(region, world);
+            }
+        }
+    }
+
+    /// Checks a use against every access to its root, under the duties that each gives rise to.
+    pub(super) fn check_all(
+        &mut self,
+        using: &Use,
+        world: &mut World,
+        duties: impl Fn(&Origin) -> [Option<Duty>; 2],
+    ) {
+        for id in world.ledger.on_root(using.region.root) {
+            self.math.spend(1);
+            let Some(origin) = world.ledger.get(id).and_then(|mark| mark.origin) else { continue };
+            for duty in duties(&origin).into_iter().flatten() {
+                self.check(using, id, duty, world);
+            }
+        }
+    }
+
+    pub(super) fn check(&mut self, using: &Use, id: usize, duty: Duty, world: &mut World) {
+        let is_ordered = world.ledger.is_after(duty.holder, id);
+        let Some(mark) = world.ledger.get(id).cloned() else { return };
+        let is_moot = match &self.needs {
+            Some(needs) => is_ordered && needs.is_settled(&mark, duty.holder),
+            None => is_ordered,
+        };
+        let Some(origin) = mark.origin.filter(|_| !is_moot) else { return };
+        if !self.overlaps(&mark, using.region, world) {
+            return;
+        }
+        let is_finished = world.ledger.is_after(Holder::Host, id);
+        if let Some(needs) = self.needs.as_mut().filter(|_| is_ordered || is_finished) {
+            let demand = match duty.unless {
+                Some(Proviso::OnDevice) => Demand::IfOnHost(origin.access),
+                _ => Demand::Always,
+            };
+            return needs.rely(&mark, duty.holder, [is_ordered, is_finished], demand);
+        }
+        let (kind, fix) = match (duty.holder, origin.closed) {
+            (Holder::Host, Some(site)) => (FaultKind::Undrained, Fix::SyncBeforeClose(site)),
+            (Holder::Host, None) if using.access.is_none() => {
+                (FaultKind::Undrained, Fix::SyncStream)
+            }
+            (Holder::Host, None) => (FaultKind::HostAccess, Fix::SyncStream),
+            (_, closed) => {
+                (race(origin.mode, using.mode), closed.map_or(Fix::Wait, Fix::SyncBeforeClose))
+            }
+        };
+        let fault =
+            Fault { unless: duty.unless, fix: Some(fix), ..self.fault(kind, using, &mark, world) };
+        self.faults.add(using.here.position, fault);
+        if duty.unless.is_none() {
+            apply_fix(duty.holder, &origin, world);
+        }
+    }
+
+    pub(super) fn overlaps(&mut self, mark: &Mark, region: &Region, world: &World) -> bool {
+        self.math.spend(2);
+        let math = &mut self.math;
+        let Some(overlap) = mark.region.overlap(region, &mark.guard, math) else { return false };
+        let is_vouched = |[a, b]: &[Region; 2]| {
+            [[a, b], [b, a]].iter().any(|[a, b]| {
+                a.contains(&mark.region, &world.facts, &mark.guard, math)
+                    && b.contains(region, &world.facts, &mark.guard, math)
+            })
+        };
+        !(mark.origin.is_some() && world.vouched.iter().any(is_vouched))
+            && self.math.is_feasible(&world.facts, &overlap)
+    }
+
+    /// Describes a use that meets a mark, with no proviso and no fix.
+    pub(super) fn fault(
+        &mut self,
+        kind: FaultKind,
+        using: &Use,
+        mark: &Mark,
+        world: &World,
+    ) -> Fault {
+        let meeting = mark.region.meeting(using.region).unwrap_or_default();
+        let trips_ago = mark.age.filter(|age| using.here.position < age.until);
+        let earlier = mark.origin.map(|Origin { site, access, stream, closed, .. }| Earlier {
+            site,
+            access,
+            stream,
+            closed,
+            trips_ago: trips_ago.map(|age| (age.label, age.trips)),
+        });
+        Fault {
+            kind,
+            site: using.here.site,
+            access: using.access,
+            stream: using.stream,
+            unproved: earlier.is_some()
+                && !Region::all_hold(&meeting, &world.facts, &mark.guard, &mut self.math),
+            earlier,
+            unless: None,
+            path: mark.turns.to_vec(),
+            fix: None,
+        }
+    }
+
+    /// Drops the marks that a new one stands for: whatever conflicts with them conflicts with it,
+    /// and whatever is ordered after it is ordered after them.
+    fn supersede(&mut self, new: &Origin, region: &Region, world: &mut World) {
+        for id in world.ledger.on_root(region.root) {
+            let Some(mark) = world.ledger.get(id) else { continue };
+            let Some(old) = &mark.origin else { continue };
+            let is_ordered = |holder| world.ledger.is_after(holder, id);
+            let is_stronger = match new.mode {
+                Mode::Read => {
+                    old.mode == Mode::Read && old.stream == new.stream && old.closed.is_none()
+                }
+                _ => is_ordered(Holder::Stream(new.stream)) || is_ordered(Holder::Host),
+            };
+            let is_same_kind = (old.memory, old.is_run) == (new.memory, new.is_run)
+                && (!new.is_run || mark.region.depth() == region.depth())
+                && !matches!(
+                    mark.region.path[region.depth().min(mark.region.path.len())..],
+                    [Segment::Field(_), ..]
+                );
+            if is_stronger && is_same_kind && region.plainly_contains(&mark.region) {
+                world.ledger.remove(id);
+            }
+        }
+    }
+}
+
+fn race(earlier: Mode, later: Mode) -> FaultKind {
+    match (earlier, later) {
+        (Mode::Read, _) => FaultKind::WriteAfterRead,
+        (_, Mode::Read) => FaultKind::ReadAfterWrite,
+        _ => FaultKind::WriteAfterWrite,
+    }
+}
+
+/// Goes on as if the suggested line were there, so that one mistake gives one fault.
+fn apply_fix(holder: Holder, origin: &Origin, world: &mut World) {
+    let clock = match origin.closed {
+        None => world.ledger.clock(Holder::Stream(origin.stream)),
+        Some(_) => world.ledger.clock_of(|other| other.closed == origin.closed),
+    };
+    if holder == Holder::Host || origin.closed.is_some() {
+        finish(&clock, world);
+    } else {
+        world.ledger.advance(holder, &clock);
+    }
+}

@@ -1,0 +1,102 @@
+//! Splits a world until a statement's rings are at known slots.
+
+use super::Walker;
+use crate::order::Limit;
+use crate::order::ir::{Expr, Op};
+use crate::order::math::{Claim, Facts, Form, Interval, Math, Name, Term, lcm};
+use crate::order::state::World;
+use crate::order::survey::{Operand, operands};
+
+/// The most worlds that remainders may keep apart. Past it, marks tell the slots apart by guards.
+const MAX_PERIOD: i64 = 128;
+/// The largest modulus worth splitting on when it is only tested, as in `if i % 100 == 0`.
+const MAX_TESTED_MODULUS: i64 = 8;
+
+impl Walker<'_> {
+    /// Worlds that together stand for `world`, in each of which every slot of `op` is known.
+    pub(super) fn focus(&mut self, op: &Op, world: World) -> Result<Vec<World>, Limit> {
+        let mut worlds = vec![world];
+        let mut wanted = Vec::new();
+        operands(op, &mut |operand| match operand {
+            Operand::Slot(Expr::Const(_), _) | Operand::Index(Expr::Const(_)) => {}
+            Operand::Slot(index, len) => wanted.push((index, Some(len))),
+            Operand::Index(index) => wanted.push((index, None)),
+            Operand::Value(value) => {
+                // A slot that is kept by hand must be a number by the end of the trip.
+                if matches!(op, Op::Let(var, _) if self.survey.is_rebound(Name::Var(*var))) {
+                    wanted.push((value, None));
+                }
+            }
+            Operand::Test(_) => {}
+        });
+        for &(expr, _) in &wanted {
+            worlds = self.split_remainders(expr, Limit::RING_PERIOD as i64, worlds);
+        }
+        for (expr, len) in wanted {
+            let Some(len @ 2..) = len else { continue };
+            for world in std::mem::take(&mut worlds) {
+                self.check_effort()?;
+                worlds.extend(self.split_slot(expr, len, world));
+            }
+        }
+        Ok(worlds)
+    }
+
+    /// Splits worlds on the small remainders in an operand of a comparison.
+    pub(super) fn focus_test(&mut self, expr: &Expr, worlds: Vec<World>) -> Vec<World> {
+        self.split_remainders(expr, MAX_TESTED_MODULUS, worlds)
+    }
+
+    fn split_remainders(&mut self, expr: &Expr, largest: i64, mut open: Vec<World>) -> Vec<World> {
+        let mut done = Vec::with_capacity(open.len());
+        open.reverse();
+        while let Some(world) = open.pop() {
+            let term = self.index(expr, &world);
+            let remainder = self.math.innermost_modulo(term.form).filter(|&(base, modulus)| {
+                modulus <= largest && period(&world.cases, base, modulus, &self.math) <= MAX_PERIOD
+            });
+            let Some((base, modulus)) = remainder else {
+                done.push(world);
+                continue;
+            };
+            let residue = self.math.modulo(base.into(), modulus);
+            if world.cases.get(residue.form).is_some()
+                || self.math.as_modulo(residue.form).is_none()
+            {
+                done.push(world);
+                continue;
+            }
+            let claims = self.values_below(residue, modulus);
+            for (value, mut part) in world.split(&claims, &mut self.math).into_iter().rev() {
+                part.cases.add(claims[value]);
+                open.push(part);
+            }
+        }
+        done
+    }
+
+    fn split_slot(&mut self, expr: &Expr, len: usize, world: World) -> Vec<World> {
+        if self.slot_index(expr, &world).is_some() {
+            return vec![world];
+        }
+        let index = self.index(expr, &world);
+        let claims = self.values_below(index, len as i64);
+        world.split(&claims, &mut self.math).into_iter().map(|(_, part)| part).collect()
+    }
+
+    fn values_below(&mut self, term: Term, end: i64) -> Vec<Claim> {
+        (0..end).map(|value| self.math.claim(term, Interval::point(value))).collect()
+    }
+}
+
+/// How many combinations of values these cases have, with `base % modulus` among them.
+fn period(cases: &Facts, base: Form, modulus: i64, math: &Math) -> i64 {
+    let mut periods = vec![(base, modulus)];
+    for (operand, modulus) in cases.bounds().iter().filter_map(|case| math.as_modulo(case.form)) {
+        match periods.iter_mut().find(|(base, _)| *base == operand.form) {
+            Some((_, period)) => *period = lcm(*period, modulus),
+            None => periods.push((operand.form, modulus)),
+        }
+    }
+    periods.iter().fold(1, |all, &(_, period)| all.saturating_mul(period))
+}

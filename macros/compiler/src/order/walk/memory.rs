@@ -1,0 +1,242 @@
+//! The lives of buffers: declared, written, swapped, released and returned.
+
+use std::rc::Rc;
+
+use super::access::{Duty, Use};
+use super::{Here, Walker};
+use crate::order::ir::{Access, Expr, Memory, Mode, Place, Slot, StreamId};
+use crate::order::math::{Atom, Facts};
+use crate::order::needless::Demand;
+use crate::order::report::{Fault, FaultKind, Proviso};
+use crate::order::state::{Holder, Mark, Region, Segment, World};
+
+/// With so many unwritten pieces of one root, a write that would split one again is not counted.
+const MAX_HOLES: usize = 96;
+const MAX_VOUCHED: usize = 32;
+
+impl Walker<'_> {
+    pub(super) fn declare(
+        &mut self,
+        here: Here,
+        place: &Place,
+        len: Option<&Expr>,
+        written: bool,
+        world: &mut World,
+    ) {
+        let mut region = self.region(place, world);
+        let mut len =
+            len.map(|len| self.eval(len, world)).filter(|&len| !self.math.is_unwieldy(len));
+        self.forget(&region, world);
+        self.resize(here, place, world);
+        if let Some(name) = self.survey.lengths.exact(place) {
+            len = len.or(world.values.get(&name).copied());
+            world.values.extend(len.map(|len| (name, len)));
+        }
+        let cell = self.math.atom(Atom::Cell);
+        let guard = len
+            .map_or(Some(Facts::default()), |len| Facts::default().with(self.math.less(cell, len)));
+        if let Some(guard) = guard.filter(|_| !written) {
+            region.path.push(Segment::At(cell));
+            world.ledger.insert(Rc::new(Mark::new(None, region, guard)), &[]);
+        }
+    }
+
+    /// Forgets the lengths of a place and of all inside it.
+    pub(super) fn resize(&mut self, here: Here, place: &Place, world: &mut World) {
+        for name in self.survey.lengths.changed_with(place) {
+            world.values.insert(name, self.unknown(name, here.position));
+        }
+    }
+
+    /// Removes the marks within a region whose memory is gone.
+    fn forget(&mut self, region: &Region, world: &mut World) {
+        for id in world.ledger.on_root(region.root) {
+            let is_inside = |mark: &Rc<Mark>| {
+                region.contains(&mark.region, &world.facts, &mark.guard, &mut self.math)
+            };
+            if world.ledger.get(id).is_some_and(is_inside) {
+                world.ledger.remove(id);
+            }
+        }
+    }
+
+    /// The marks of unwritten memory on a region's root.
+    fn holes(region: &Region, world: &mut World) -> Vec<(usize, Rc<Mark>)> {
+        let ids = world.ledger.on_root(region.root).into_iter();
+        let hole =
+            |id| Some((id, world.ledger.get(id).filter(|mark| mark.origin.is_none())?.clone()));
+        ids.filter_map(hole).collect()
+    }
+
+    pub(super) fn check_written(&mut self, using: &Use, world: &mut World) {
+        if using.mode == Mode::Write {
+            return;
+        }
+        let unless =
+            (using.mode == Mode::Update && using.stream.is_some()).then_some(Proviso::OutParameter);
+        for (id, hole) in Self::holes(using.region, world) {
+            if self.overlaps(&hole, using.region, world) {
+                let fault =
+                    Fault { unless, ..self.fault(FaultKind::UnwrittenRead, using, &hole, world) };
+                self.faults.add(using.here.position, fault);
+                if unless.is_none() {
+                    world.ledger.remove(id);
+                }
+            }
+        }
+    }
+
+    /// Leaves unwritten only what lies outside a region.
+    pub(super) fn write(&mut self, region: &Region, world: &mut World) {
+        let holes = Self::holes(region, world);
+        let is_crowded = holes.len() >= MAX_HOLES;
+        for (id, hole) in holes {
+            self.math.spend(8);
+            let Some(relations) = region.containing(&hole.region) else { continue };
+            let (inside, outside) =
+                Region::partition(&relations, &world.facts, &hole.guard, &mut self.math);
+            if inside.is_none() || (is_crowded && outside.len() > 1) {
+                continue;
+            }
+            world.ledger.remove(id);
+            for guard in outside {
+                world.ledger.insert(Rc::new(Mark { guard, ..Mark::clone(&hole) }), &[]);
+            }
+        }
+    }
+
+    pub(super) fn release(&mut self, here: Here, access: &Access, world: &mut World) {
+        let region = self.region(&access.place, world);
+        let using =
+            Use { here, access: Some(access.id), mode: Mode::Write, region: &region, stream: None };
+        self.check_all(&using, world, |earlier| {
+            let duty = Duty::if_on(Memory::Host, earlier.memory.or(access.memory), Holder::Host);
+            [duty.filter(|_| !earlier.is_run), None]
+        });
+        self.forget(&region, world);
+    }
+
+    pub(super) fn vouch(&mut self, places: [&Place; 2], world: &mut World) {
+        let pair = places.map(|place| self.region(place, world));
+        if world.vouched.len() == MAX_VOUCHED {
+            world.vouched.remove(0);
+        }
+        world.vouched.push(pair);
+    }
+
+    pub(super) fn swap(&mut self, here: Here, places: [&Place; 2], world: &mut World) {
+        let [a, b] = places.map(|place| self.region(place, world));
+        let mut ids = world.ledger.on_root(a.root);
+        if a.root != b.root {
+            ids.extend(world.ledger.on_root(b.root));
+        }
+        for id in ids.into_iter().rev() {
+            let Some(mark) = world.ledger.get(id).cloned() else { continue };
+            let mut staying = vec![mark.guard.clone()];
+            let mut moved = Vec::new();
+            for (from, to) in [(&a, &b), (&b, &a)] {
+                let guards = std::mem::take(&mut staying).into_iter();
+                staying.extend(guards.flat_map(|guard| {
+                    self.carry_over(&mark, guard, [from, to], &mut moved, world)
+                }));
+            }
+            if !moved.is_empty() {
+                let after = world.ledger.holders_after(id);
+                world.ledger.remove(id);
+                for (region, guard) in
+                    staying.into_iter().map(|guard| (mark.region.clone(), guard)).chain(moved)
+                {
+                    self.math.spend(32);
+                    world
+                        .ledger
+                        .insert(Rc::new(Mark { region, guard, ..Mark::clone(&mark) }), &after);
+                }
+            }
+        }
+        world
+            .vouched
+            .retain(|pair| pair.iter().all(|region| ![a.root, b.root].contains(&region.root)));
+
+        let names = places.map(|place| self.survey.lengths.exact(place));
+        let lengths = names.map(|name| name.map(|name| self.value(name, world)));
+        places.iter().for_each(|place| self.resize(here, place, world));
+        world
+            .values
+            .extend([names[0].zip(lengths[1]), names[1].zip(lengths[0])].into_iter().flatten());
+    }
+
+    /// Adds to `moved` what of a mark follows the memory of `from` to `to`. Returns the guards
+    /// under which the mark also stays where it is.
+    fn carry_over(
+        &mut self,
+        mark: &Mark,
+        guard: Facts,
+        [from, to]: [&Region; 2],
+        moved: &mut Vec<(Region, Facts)>,
+        world: &World,
+    ) -> Vec<Facts> {
+        let overlap = mark.region.overlap(from, &guard, &mut self.math);
+        let Some(overlap) = overlap.filter(|all| self.math.is_feasible(&world.facts, all)) else {
+            return vec![guard];
+        };
+        let mut region = to.clone();
+        let Some(relations) = from.containing(&mark.region) else {
+            // The mark reaches beyond what is swapped, so it may now be anywhere in either place.
+            moved.push((region, overlap));
+            return vec![guard];
+        };
+        region.path.extend(mark.region.path.iter().skip(from.path.len()).copied());
+        let (inside, outside) = Region::partition(&relations, &world.facts, &guard, &mut self.math);
+        moved
+            .extend(inside.map(|inside| (region, if outside.is_empty() { guard } else { inside })));
+        outside
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        here: Here,
+        written: &[Access],
+        pending: &[(Slot<StreamId>, Access)],
+        world: &mut World,
+    ) {
+        for access in written {
+            let region = &self.region(&access.place, world);
+            self.check_written(
+                &Use { here, access: Some(access.id), mode: Mode::Read, region, stream: None },
+                world,
+            );
+        }
+        let mut handed_over = Vec::new();
+        for (stream, access) in pending {
+            let Some(stream) = self.pick(stream, world) else { return };
+            handed_over.push((Holder::Stream(stream), self.region(&access.place, world)));
+        }
+        for id in world.ledger.ids().into_iter().rev() {
+            self.math.spend(2);
+            let Some(mark) = world.ledger.get(id).cloned() else { continue };
+            let Some(origin) = mark.origin.filter(|origin| !origin.is_run) else { continue };
+            let Some(duty) = Duty::if_on(Memory::Host, origin.memory, Holder::Host) else {
+                continue;
+            };
+            let keeper = handed_over.iter().find(|(stream, region)| {
+                world.ledger.is_after(*stream, id)
+                    && region.contains(&mark.region, &world.facts, &mark.guard, &mut self.math)
+            });
+            match (keeper, &mut self.needs) {
+                (Some(&(stream, _)), Some(needs)) => {
+                    needs.rely(&mark, stream, [true, false], Demand::Always)
+                }
+                (Some(_), None) => {}
+                (None, _) => {
+                    let region = &Region { root: mark.region.root, path: [].into_iter().collect() };
+                    self.check(
+                        &Use { here, access: None, mode: Mode::Write, region, stream: None },
+                        id,
+                        duty,
+                        world,
+                    );
+                }
+            }
+        }
+    }
+}

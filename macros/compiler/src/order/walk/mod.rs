@@ -1,0 +1,148 @@
+//! Follows every path through a program, many at a time.
+
+mod access;
+mod eval;
+mod faults;
+mod flow;
+mod focus;
+mod loops;
+mod memory;
+mod trip;
+mod waits;
+
+use super::Limit;
+use super::ir::{LabelId, Op, SiteId, Stmt};
+use super::math::{Math, Name};
+use super::needless::Needs;
+use super::report::Fault;
+use super::state::{Cuts, Meeting, World};
+use super::survey::{Survey, resized};
+
+/// Finds a program's faults, and fills in `needs` if it is given.
+pub fn walk(survey: &Survey, needs: Option<&mut Needs>) -> Result<Vec<Fault>, Limit> {
+    let mut walker = Walker {
+        survey,
+        math: Math::new(),
+        cuts: Cuts::default(),
+        faults: faults::Faults::default(),
+        needs,
+        jumps: Vec::new(),
+        copies: 1,
+    };
+    walker.block(&survey.program.body, vec![World::new(survey.never_opened)])?;
+    Ok(walker.faults.in_source_order())
+}
+
+struct Walker<'a> {
+    survey: &'a Survey<'a>,
+    math: Math,
+    cuts: Cuts,
+    faults: faults::Faults,
+    /// If present, finished accesses are kept, to learn which waits they needed.
+    needs: Option<&'a mut Needs>,
+    /// Worlds on their way out to an enclosing loop or block.
+    jumps: Vec<(Jump, World)>,
+    /// How many times the enclosing loops are unrolled.
+    copies: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Jump {
+    Break(LabelId),
+    Continue(LabelId),
+}
+
+/// The statement being walked.
+#[derive(Clone, Copy)]
+struct Here {
+    site: SiteId,
+    position: u32,
+}
+
+impl<'a> Walker<'a> {
+    fn block(&mut self, block: &[Stmt], mut worlds: Vec<World>) -> Result<Vec<World>, Limit> {
+        for stmt in block {
+            if worlds.is_empty() {
+                break;
+            }
+            self.math.spend(16 * worlds.len());
+            worlds = self.stmt(stmt, worlds)?;
+        }
+        Ok(worlds)
+    }
+
+    fn check_effort(&self) -> Result<(), Limit> {
+        if self.math.effort > Limit::EFFORT { Err(Limit::Effort) } else { Ok(()) }
+    }
+
+    fn meeting(&self, position: u32) -> Meeting<'a> {
+        Meeting { survey: self.survey, position }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, worlds: Vec<World>) -> Result<Vec<World>, Limit> {
+        match &stmt.op {
+            Op::If { cond, then, otherwise } => self.branch(stmt, cond, [then, otherwise], worlds),
+            Op::Block { label, body } => self.labelled(stmt, *label, body, worlds),
+            Op::Loop { label, counter, guard, body } => {
+                let (extent, counter) = (self.survey.extent(stmt), Name::Var(*counter));
+                let plan = self.survey.plan(extent, counter, guard);
+                self.repeat(
+                    &loops::Loop { extent, label: *label, counter, guard, body, plan },
+                    worlds,
+                )
+            }
+            Op::Break(label) => Ok(self.jump(Jump::Break(*label), worlds)),
+            Op::Continue(label) => Ok(self.jump(Jump::Continue(*label), worlds)),
+            Op::Fail => Ok(Vec::new()),
+            _ => self.simple(stmt, worlds),
+        }
+    }
+
+    /// Walks a statement that has none inside it.
+    fn simple(&mut self, stmt: &Stmt, worlds: Vec<World>) -> Result<Vec<World>, Limit> {
+        let here = Here { site: stmt.site, position: self.survey.extent(stmt).start };
+        let mut after = Vec::with_capacity(worlds.len());
+        for world in worlds {
+            let mut parts = Vec::new();
+            for mut part in self.focus(&stmt.op, world)? {
+                self.check_effort()?;
+                parts.extend(self.perform(&stmt.op, here, &mut part).map(|()| part));
+            }
+            after.extend(self.meeting(here.position).merge(parts, &mut self.math));
+        }
+        Ok(after)
+    }
+
+    /// Returns `None` if the function goes no further in this world.
+    fn perform(&mut self, op: &Op, here: Here, world: &mut World) -> Option<()> {
+        match op {
+            Op::Step { stream, accesses } => self.step(here, stream, accesses, false, world)?,
+            Op::Run { stream, accesses } => self.step(here, stream, accesses, true, world)?,
+            Op::Host(accesses) => self.host(here, accesses, world),
+            Op::Record { event, stream } => self.record(here, event, stream, world)?,
+            Op::Assign(pairs) => self.assign(pairs, world)?,
+            Op::Wait { stream, event } => self.wait(here, stream, event, world)?,
+            Op::Sync(target) => self.sync(here, target, world)?,
+            Op::Open(stream) => self.open(here, *stream, world),
+            Op::Close(stream) => self.close(here, *stream, world),
+            Op::Declare { place, len, written } => {
+                self.declare(here, place, len.as_ref(), *written, world)
+            }
+            Op::Release(access) => self.release(here, access, world),
+            Op::Swap(a, b) => self.swap(here, [a, b], world),
+            Op::Let(var, value) => self.bind(here, Name::Var(*var), value.as_ref(), world)?,
+            Op::Decide(flag) => self.bind(here, Name::Flag(*flag), None, world)?,
+            Op::AssumeDisjoint(a, b) => self.vouch([a, b], world),
+            Op::Return { written, pending } => {
+                self.leave(here, written, pending, world);
+                return None;
+            }
+            Op::If { .. } | Op::Loop { .. } | Op::Block { .. } => unreachable!("not simple"),
+            Op::Break(_) | Op::Continue(_) | Op::Fail => unreachable!("not simple"),
+        }
+        if matches!(op, Op::Host(_) | Op::Run { .. }) {
+            resized(op).into_iter().for_each(|place| self.resize(here, place, world));
+        }
+        Some(())
+    }
+}

@@ -7,10 +7,10 @@ use std::panic::Location;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Says what went wrong, where in the user's source, and what to do.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Setup,
     /// The device or its driver failed.
     Device,
+    /// The CPU back end saw two unordered steps conflict, which takes `unsafe` code.
+    Race,
 }
 
 impl Error {
@@ -56,6 +58,13 @@ impl fmt::Display for Error {
             Some(site) => write!(f, "{site}: {}", self.0.message),
             None => f.write_str(&self.0.message),
         }
+    }
+}
+
+/// The same text as `Display`, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -2,23 +2,48 @@
 
 #![allow(dead_code)]
 
+mod allocation;
 mod backend;
+mod buffer;
+mod call;
 mod element;
 mod error;
+mod gpu;
 mod kernel;
+mod lock;
 mod memory;
+mod pending;
+mod pool;
+mod port;
 mod segment;
+mod settings;
 mod stats;
+mod ticket;
+mod timestamp;
+mod trace;
 mod view;
 
+pub use backend::Priority;
+pub use buffer::{Device, Frozen, Pinned};
+pub use call::{Event, Pitched, Scope, Stream};
 pub use element::Element;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use gpu::Gpu;
 pub use kernel::launch::Launch;
+pub use pending::Pending;
+pub use stats::Stats;
+pub use timestamp::Timestamp;
 pub use view::{In, InOut, Out};
+
+/// The names that most programs need. It leaves out `Result`, so that it shadows nothing.
+pub mod prelude {
+    pub use crate::{Device, Gpu, Pinned, Priority};
+}
 
 /// What the macros' output needs. Nothing here is stable.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::call::{Call, Guard, Info};
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::{Region, Space};
     pub use crate::view::{Buffer, FromExclusive, FromShared, side};

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::allocation::Allocation;
+
 /// Where memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -12,10 +14,6 @@ pub enum Space {
     /// Ordinary host memory.
     Pageable,
 }
-
-/// Owns the memory of a `Device` or `Pinned`, and knows the unfinished work on it.
-#[derive(Debug)]
-pub struct Allocation {}
 
 /// A buffer or a sub-range of one, as a step names it.
 #[derive(Clone, Debug)]
@@ -34,4 +32,23 @@ pub(crate) struct Extent {
     pub address: u64,
     pub bytes: usize,
     pub space: Space,
+}
+
+impl Extent {
+    /// The elements of a slice. A step may write them only if the pointer came from `&mut`.
+    pub fn of_slice<T>(slice: *const [T], space: Space) -> Self {
+        let address = slice.cast::<T>().expose_provenance() as u64;
+        Self { address, bytes: slice.len() * size_of::<T>(), space }
+    }
+
+    /// The first `bytes` bytes.
+    pub fn prefix(self, bytes: usize) -> Self {
+        debug_assert!(bytes <= self.bytes);
+        Self { bytes, ..self }
+    }
+
+    /// The address of memory that the host can reach.
+    pub fn host_pointer(self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.address as usize)
+    }
 }

@@ -1,5 +1,8 @@
 //! What the runtime asks of a device.
 
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+
 use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;

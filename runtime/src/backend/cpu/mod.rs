@@ -1,0 +1,109 @@
+//! The CPU back end: a stand-in for a device that is as unhelpful as the rules allow.
+//!
+//! Steps wait in queues until something needs them, and then run in a seeded order that favours
+//! the latest. Unwritten memory holds poison, and a race between steps is an error.
+
+mod lane;
+mod queues;
+mod race;
+mod task;
+
+use std::alloc::{self, Layout};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use self::lane::CpuLane;
+use self::race::Detector;
+use super::{Backend, Lane, Limits};
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Extent, Space};
+use crate::pool::ALIGNMENT;
+
+/// How long work that nothing waits for is left before it runs. With a seed it is left longer, so
+/// that the schedule is the seed's and not the clock's.
+const PATIENCE: Duration = Duration::from_millis(2);
+const SEEDED_PATIENCE: Duration = Duration::from_millis(50);
+
+#[derive(Debug)]
+pub(crate) struct Cpu {
+    seed: Option<u64>,
+    lanes: AtomicU64,
+    /// The bytes that may still be allocated.
+    room: AtomicUsize,
+    detector: Arc<Mutex<Detector>>,
+}
+
+impl Cpu {
+    pub fn new(seed: Option<u64>) -> Self {
+        Self::with_memory(seed, physical_memory().unwrap_or(usize::MAX))
+    }
+
+    pub fn with_memory(seed: Option<u64>, bytes: usize) -> Self {
+        Self { seed, lanes: AtomicU64::new(0), room: bytes.into(), detector: Arc::default() }
+    }
+}
+
+/// Linux promises memory that it does not have, and kills the process that then touches it.
+fn physical_memory() -> Option<usize> {
+    let meminfo = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let total = meminfo.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+    let bytes = total.split_whitespace().next()?.parse::<usize>().ok()?.saturating_mul(1024);
+    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    Some(container.trim().parse().map_or(bytes, |limit| bytes.min(limit)))
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        "CPU"
+    }
+
+    /// Those of an H100, so that a launch which is too large there is refused here too.
+    fn limits(&self) -> Limits {
+        Limits {
+            blocks: [i32::MAX as u32, 65_535, 65_535],
+            threads: [1024, 1024, 64],
+            threads_in_block: 1024,
+            shared_bytes: 227 << 10,
+        }
+    }
+
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Extent> {
+        let exhausted = || Error::new(ErrorKind::OutOfMemory, "the host's memory is exhausted");
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).map_err(|_| exhausted())?;
+        let reserved = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes));
+        reserved.map_err(|_| exhausted())?;
+        // SAFETY: the layout is not empty.
+        let start = unsafe { alloc::alloc(layout) };
+        if start.is_null() {
+            self.room.fetch_add(bytes, Relaxed);
+            return Err(exhausted());
+        }
+        Ok(Extent { address: start.expose_provenance() as u64, bytes, space })
+    }
+
+    unsafe fn free(&self, extent: Extent) {
+        // SAFETY: `allocate` made this memory with this layout, and nothing uses it any more.
+        unsafe {
+            let layout = Layout::from_size_align_unchecked(extent.bytes.max(1), ALIGNMENT);
+            alloc::dealloc(extent.host_pointer(), layout);
+        }
+        self.room.fetch_add(extent.bytes, Relaxed);
+    }
+
+    unsafe fn register(&self, _: Extent) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn unregister(&self, _: Extent) {}
+
+    fn poisons(&self) -> bool {
+        true
+    }
+
+    fn open(&self) -> Result<Box<dyn Lane>> {
+        let seed = self.seed.unwrap_or(0) ^ self.lanes.fetch_add(1, Relaxed).rotate_right(16);
+        let patience = if self.seed.is_some() { SEEDED_PATIENCE } else { PATIENCE };
+        Ok(Box::new(CpuLane::new(seed, patience, Arc::clone(&self.detector))?))
+    }
+}

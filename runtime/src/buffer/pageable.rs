@@ -1,0 +1,32 @@
+//! Ordinary host memory as the side of a copy.
+
+use crate::memory::{Extent, Region, Space};
+use crate::view::{Buffer, side};
+
+fn region<T>(elements: *const [T], name: &'static str) -> Region {
+    Region { extent: Extent::of_slice(elements, Space::Pageable), owner: None, name }
+}
+
+macro_rules! pageable {
+    ($([$($generics:tt)*] $buffer:ty,)*) => {$(
+        // SAFETY: it owns its elements, and the region to be written comes from `&mut`.
+        unsafe impl<$($generics)*> Buffer for $buffer {
+            type Element = T;
+            type Side = side::Pageable;
+
+            fn region(&self, name: &'static str) -> Region {
+                region(&raw const self[..], name)
+            }
+
+            fn region_mut(&mut self, name: &'static str) -> Region {
+                region(&raw mut self[..], name)
+            }
+        }
+    )*};
+}
+
+pageable! {
+    [T] [T],
+    [T] Vec<T>,
+    [T, const N: usize] [T; N],
+}

@@ -1,0 +1,368 @@
+//! The function's edge: order between this call's steps and other calls' work on the same buffers.
+//!
+//! A stream's first use of a buffer waits for the claims that the buffer carries, and so does its
+//! next use after they change. Publishing leaves this call's own claims on the buffers.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Point, Purpose, Recorder, Site, Stage};
+use crate::allocation::{Allocation, Blank};
+use crate::backend::{Priority, Target};
+use crate::error::Result;
+use crate::segment::{Op, Replay, StreamIndex, Use};
+use crate::ticket::{Claim, Ticket};
+
+/// The allocations that the call has made or used, which it keeps alive.
+#[derive(Default)]
+pub(super) struct Buffers {
+    pub entries: Vec<Entry>,
+    slots: FxHashMap<usize, usize>,
+}
+
+pub(super) struct Entry {
+    pub allocation: Arc<Allocation>,
+    pub usages: SmallVec<[Usage; 2]>,
+    /// What every stream must wait for: the fill, or the uses of a dropped buffer in this memory.
+    pub after: SmallVec<[Point; 1]>,
+    /// The epoch in which this call made the buffer.
+    pub born: Option<u64>,
+    /// The generation in which the buffer was found to have been dropped.
+    pub retired: Option<u64>,
+    /// Whether the buffer took over from a dropped one, and no step has yet waited for that.
+    pub inherits: bool,
+}
+
+/// One stream's use of an allocation.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub stream: StreamIndex,
+    /// The ticks of the last read, of the last write, and of the last of them that has a claim.
+    read: u64,
+    written: u64,
+    claimed: u64,
+    /// The allocation's version when this stream last waited for it, and whether it was to write.
+    pub checked: Option<(u64, bool)>,
+}
+
+impl Usage {
+    pub fn last(&self) -> u64 {
+        self.read.max(self.written)
+    }
+}
+
+/// Another call's work, which comes before a tick of one of this call's streams.
+pub(super) struct Awaited {
+    ticket: Arc<Ticket>,
+    stream: StreamIndex,
+    tick: u64,
+}
+
+impl Buffers {
+    /// The index of an allocation's entry. It lasts until the next removal.
+    #[inline]
+    pub fn slot(&mut self, allocation: &Arc<Allocation>) -> usize {
+        match self.slots.get(&key(allocation)) {
+            Some(&slot) => slot,
+            None => self.insert(allocation),
+        }
+    }
+
+    fn insert(&mut self, allocation: &Arc<Allocation>) -> usize {
+        self.slots.insert(key(allocation), self.entries.len());
+        self.entries.push(Entry {
+            allocation: Arc::clone(allocation),
+            usages: SmallVec::new(),
+            after: SmallVec::new(),
+            born: None,
+            retired: None,
+            inherits: false,
+        });
+        self.entries.len() - 1
+    }
+
+    /// Moves the last entry into the slot.
+    pub fn remove(&mut self, slot: usize) -> Arc<Allocation> {
+        let Entry { allocation, .. } = self.entries.swap_remove(slot);
+        self.slots.remove(&key(&allocation));
+        if let Some(moved) = self.entries.get(slot) {
+            self.slots.insert(key(&moved.allocation), slot);
+        }
+        allocation
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.slots.clear();
+    }
+}
+
+fn key(allocation: &Arc<Allocation>) -> usize {
+    Arc::as_ptr(allocation).addr()
+}
+
+impl Entry {
+    #[inline]
+    fn usage(&mut self, stream: StreamIndex) -> &mut Usage {
+        let index = self.usages.iter().position(|usage| usage.stream == stream);
+        let index = index.unwrap_or_else(|| {
+            self.usages.push(Usage { stream, read: 0, written: 0, claimed: 0, checked: None });
+            self.usages.len() - 1
+        });
+        &mut self.usages[index]
+    }
+}
+
+impl Recorder {
+    /// Orders the next step of `stream` after everything outside the proof that it conflicts with.
+    #[inline]
+    pub(super) fn prepare(
+        &mut self,
+        stream: StreamIndex,
+        (slot, writes): (usize, bool),
+        site: Site,
+    ) -> Result<()> {
+        let entry = &mut self.buffers.entries[slot];
+        let version = entry.allocation.version();
+        match entry.usage(stream).checked {
+            Some(_) if version == 0 => Ok(()),
+            Some((seen, to_write)) if seen == version && to_write >= writes => Ok(()),
+            _ => self.prepare_anew(stream, (slot, writes), site),
+        }
+    }
+
+    fn prepare_anew(
+        &mut self,
+        stream: StreamIndex,
+        (slot, writes): (usize, bool),
+        site: Site,
+    ) -> Result<()> {
+        let mut version = self.buffers.entries[slot].allocation.version();
+        if version != 0 {
+            version = self.honour_state(stream, (slot, writes), site)?;
+        }
+        self.wait_for_predecessors(stream, slot, site)?;
+        let entry = &mut self.buffers.entries[slot];
+        entry.inherits = false;
+        entry.usage(stream).checked = Some((version, writes));
+        Ok(())
+    }
+
+    /// Notes that the step just added to `stream` uses an allocation.
+    #[inline]
+    pub(super) fn stamp(&mut self, stream: StreamIndex, (slot, writes): (usize, bool)) {
+        let tick = self.track(stream).tick;
+        let usage = self.buffers.entries[slot].usage(stream);
+        *if writes { &mut usage.written } else { &mut usage.read } = tick;
+    }
+
+    fn wait_for_predecessors(
+        &mut self,
+        stream: StreamIndex,
+        slot: usize,
+        site: Site,
+    ) -> Result<()> {
+        for index in 0..self.buffers.entries[slot].after.len() {
+            self.wait(stream, self.buffers.entries[slot].after[index], site)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for an allocation's claims and gives it any fill that it is owed. Returns its version.
+    fn honour_state(
+        &mut self,
+        stream: StreamIndex,
+        (slot, writes): (usize, bool),
+        site: Site,
+    ) -> Result<u64> {
+        let allocation = Arc::clone(&self.buffers.entries[slot].allocation);
+        let mut state = allocation.state();
+        if let Some(blank) = state.blank {
+            let filler = self.stream_on_device_of(&allocation, stream)?;
+            for claim in state.claims.iter() {
+                self.await_claim(filler, claim, site)?;
+            }
+            self.fill_blank(filler, slot, blank, site)?;
+            // Another thread may share a buffer that this call only reads, unless the call has
+            // just made it. That thread must find the fill submitted, so the lock is still held.
+            if !writes && self.buffers.entries[slot].born != Some(self.epoch) {
+                let (ticket, tick) = (self.ticket(filler)?, self.track(filler).tick);
+                allocation.add_claim(&mut state, Claim { ticket, writes: true, tick });
+            }
+            state.blank = None;
+        } else {
+            for claim in state.claims.iter().filter(|claim| writes || claim.writes) {
+                self.await_claim(stream, claim, site)?;
+            }
+        }
+        Ok(allocation.version())
+    }
+
+    fn stream_on_device_of(
+        &mut self,
+        allocation: &Allocation,
+        preferred: StreamIndex,
+    ) -> Result<StreamIndex> {
+        let seat = self.seat(&allocation.gpu)?;
+        if seat == self.seat_of(preferred) {
+            return Ok(preferred);
+        }
+        let label = (self.track(preferred).label.0, "new buffers");
+        self.open_extra(Purpose::Fill, seat, Priority::Normal, label)
+    }
+
+    fn fill_blank(
+        &mut self,
+        stream: StreamIndex,
+        slot: usize,
+        blank: Blank,
+        site: Site,
+    ) -> Result<()> {
+        self.wait_for_predecessors(stream, slot, site)?;
+        let extent = self.buffers.entries[slot].allocation.extent.prefix(blank.bytes);
+        let to = Use { extent, writes: true, name: "a new buffer" };
+        let op = self.fill_op(stream, to, &[blank.byte]);
+        self.push(stream, op, site);
+        self.stamp(stream, (slot, true));
+        let filled = self.record(stream, site);
+        self.buffers.entries[slot].after = SmallVec::from_buf([filled]);
+        Ok(())
+    }
+
+    fn await_claim(&mut self, stream: StreamIndex, claim: &Claim, site: Site) -> Result<()> {
+        let Claim { ticket, tick, .. } = claim;
+        let origin = ticket.origin;
+        let is_own = origin.call == self.id && self.precedes(origin.stream, *tick, stream);
+        let is_awaited = self.awaited.iter().any(|awaited| {
+            Arc::ptr_eq(&awaited.ticket, ticket)
+                && self.precedes(awaited.stream, awaited.tick, stream)
+        });
+        if is_own || is_awaited {
+            return Ok(());
+        }
+        if origin.is_on(self.origin(stream).port, stream) && !ticket.is_settled() {
+            self.note_awaited(stream, ticket);
+        } else if ticket.poll() {
+            ticket.wait()?;
+        } else {
+            self.await_ticket(stream, ticket, site);
+        }
+        Ok(())
+    }
+
+    pub(super) fn await_ticket(&mut self, stream: StreamIndex, ticket: &Arc<Ticket>, site: Site) {
+        self.note_awaited(stream, ticket);
+        self.push(stream, Op::Await(Arc::clone(&ticket.fence)), site);
+        let seat = self.seat_of(stream);
+        self.seats[seat].waits += 1;
+    }
+
+    /// Notes that whatever comes next on `stream` comes after the ticket.
+    fn note_awaited(&mut self, stream: StreamIndex, ticket: &Arc<Ticket>) {
+        // Forgetting one costs at most a redundant wait: its fault stays with its own lane.
+        const REMEMBERED: usize = 64;
+        if self.awaited.len() == REMEMBERED {
+            self.awaited.drain(..REMEMBERED / 2);
+        }
+        let tick = self.track(stream).tick + 1;
+        self.awaited.push(Awaited { ticket: Arc::clone(ticket), stream, tick });
+    }
+
+    /// A stream that has just been opened goes on from where an earlier call left it.
+    pub(super) fn inherit_outstanding(&mut self, stream: StreamIndex) {
+        let outstanding = self.port_mut(stream).outstanding(stream);
+        outstanding.take_if(|ticket| ticket.is_clear());
+        if let Some(ticket) = outstanding.clone() {
+            self.note_awaited(stream, &ticket);
+        }
+    }
+
+    /// Retires the tickets that a host wait has covered, and reports their faults.
+    pub(super) fn after_host_wait(&mut self) -> Result<()> {
+        for track in &mut self.tracks {
+            if let Some((ticket, _)) = track.ticket.take_if(|(_, tick)| *tick <= track.done) {
+                ticket.mark_done();
+            }
+        }
+        let mut outcome = Ok(());
+        for index in (0..self.awaited.len()).rev() {
+            let Awaited { stream, tick, .. } = self.awaited[index];
+            if tick <= self.track(stream).done {
+                let Awaited { ticket, .. } = self.awaited.remove(index);
+                if ticket.origin.is_on(self.origin(stream).port, stream) {
+                    ticket.mark_done();
+                }
+                outcome = outcome.and(ticket.wait());
+            }
+        }
+        outcome
+    }
+
+    /// A ticket after all of a stream's steps so far.
+    pub(super) fn ticket(&mut self, stream: StreamIndex) -> Result<Arc<Ticket>> {
+        let tick = self.track(stream).tick;
+        if let Some((ticket, _)) = self.track(stream).ticket.as_ref().filter(|t| t.1 == tick) {
+            return Ok(Arc::clone(ticket));
+        }
+        self.submit(self.seat_of(stream), Replay::OnRepeat)?;
+        let origin = self.origin(stream);
+        let port = self.port_mut(stream);
+        let ticket = Ticket::new(port.lane.fence(Target::Stream(stream))?, origin);
+        *port.outstanding(stream) = Some(Arc::clone(&ticket));
+        self.track_mut(stream).ticket = Some((Arc::clone(&ticket), tick));
+        Ok(ticket)
+    }
+
+    /// Flushes, and leaves claims on all buffers.
+    pub fn publish(&mut self) -> Result<()> {
+        self.flush()?;
+        self.publish_claims()
+    }
+
+    pub(super) fn publish_claims(&mut self) -> Result<()> {
+        if self.stage != Stage::Published && self.streams().any(|stream| self.is_running(stream)) {
+            (0..self.buffers.entries.len()).try_for_each(|slot| self.publish_entry(slot))?;
+        }
+        self.stage = Stage::Published;
+        Ok(())
+    }
+
+    pub(super) fn publish_entry(&mut self, slot: usize) -> Result<()> {
+        for index in 0..self.buffers.entries[slot].usages.len() {
+            let usage = self.buffers.entries[slot].usages[index];
+            let known = usage.claimed.max(self.track(usage.stream).done);
+            if usage.last() <= known {
+                continue;
+            }
+            let ticket = self.ticket(usage.stream)?;
+            let Entry { allocation, usages, .. } = &mut self.buffers.entries[slot];
+            let mut state = allocation.state();
+            if usage.written > known {
+                let claim =
+                    Claim { ticket: Arc::clone(&ticket), writes: true, tick: usage.written };
+                allocation.add_claim(&mut state, claim);
+            }
+            if usage.read > usage.written {
+                allocation.add_claim(&mut state, Claim { ticket, writes: false, tick: usage.read });
+            }
+            usages[index].claimed = usage.last();
+        }
+        Ok(())
+    }
+
+    /// Publishes, and gives tickets for `stream` and for all work that is not known to precede it.
+    pub fn tickets_for_pending(&mut self, stream: StreamIndex) -> Result<Vec<Arc<Ticket>>> {
+        self.publish()?;
+        let mut tickets = Vec::new();
+        for other in self.streams() {
+            let is_implied =
+                other != stream && self.precedes(other, self.track(other).tick, stream);
+            if self.is_running(other) && !is_implied {
+                tickets.push(self.ticket(other)?);
+            }
+        }
+        Ok(tickets)
+    }
+}

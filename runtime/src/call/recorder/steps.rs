@@ -1,0 +1,253 @@
+//! Launches, copies and fills: checking their arguments and adding them to the segment.
+
+use std::any::Any;
+
+use smallvec::SmallVec;
+
+use super::{Recorder, Site};
+use crate::allocation::Allocation;
+use crate::backend::Limits;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::launch::{Launch, Resolved, Shape};
+use crate::memory::{Region, Space};
+use crate::segment::{Op, Replay, Rows, Segment, StreamIndex, Use};
+use crate::trace::Span;
+
+/// An allocation's slot, and whether a step writes it.
+pub(super) type Access = (usize, bool);
+
+/// Whose device memory a step can use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Only that of its stream's `Gpu`.
+    Kernel,
+    /// That of any `Gpu` of the call.
+    Copy,
+}
+
+impl Recorder {
+    pub fn launch(
+        &mut self,
+        stream: StreamIndex,
+        launch: &Launch<'_>,
+        grid: &Resolved<'_>,
+        site: Site,
+    ) -> Result<()> {
+        let (kernel, shape, seat) = (launch.kernel, grid.shape, self.seat_of(stream));
+        if shape.is_empty() {
+            return Ok(());
+        }
+        check_shape(kernel.name, shape, &self.seats[seat].limits)?;
+        let counter = grid.count.map(|(_, region)| (region, false));
+        let buffers = launch.buffers.iter().copied().chain(counter);
+        let mut accesses = SmallVec::<[Access; 8]>::new();
+        for (region, writes) in buffers.clone() {
+            if region.extent.space == Space::Pageable {
+                return Err(pageable_in_launch(kernel.name, region));
+            }
+            if let Some(access) = self.access(stream, region, writes, Reach::Kernel)? {
+                accesses.push(access);
+            }
+        }
+        self.add_work(stream, &accesses, site, |recorder| {
+            let seat = &mut recorder.seats[seat];
+            seat.launches += 1;
+            let Segment { words, uses, .. } = &mut seat.port.segment;
+            let (first_word, first_use) = (words.len() as u32, uses.len() as u32);
+            words.extend_from_slice(&launch.words);
+            for (region, writes) in buffers {
+                uses.push(use_of(region, writes));
+            }
+            let (words, uses) = (first_word..words.len() as u32, first_use..uses.len() as u32);
+            Op::Launch { kernel, shape, count: grid.count.map(|(count, _)| count), words, uses }
+        })
+    }
+
+    pub fn copy(
+        &mut self,
+        stream: StreamIndex,
+        from: &Region,
+        to: &Region,
+        rows: Option<Rows>,
+        site: Site,
+    ) -> Result<()> {
+        let mut accesses = SmallVec::<[Access; 2]>::new();
+        for (region, writes) in [(from, false), (to, true)] {
+            if let Some(access) = self.access(stream, region, writes, Reach::Copy)? {
+                accesses.push(access);
+            }
+        }
+        if to.extent.bytes == 0 {
+            return Ok(());
+        }
+        let (from, to) = (use_of(from, false), use_of(to, true));
+        self.add_work(stream, &accesses, site, |_| match rows {
+            Some(rows) => Op::Copy2d { from, to, rows },
+            None => Op::Copy { from, to },
+        })
+    }
+
+    pub fn fill(
+        &mut self,
+        stream: StreamIndex,
+        to: &Region,
+        pattern: &[u8],
+        site: Site,
+    ) -> Result<()> {
+        let access = self.access(stream, to, true, Reach::Kernel)?;
+        if to.extent.bytes == 0 {
+            return Ok(());
+        }
+        let to = use_of(to, true);
+        self.add_work(stream, access.as_slice(), site, |this| this.fill_op(stream, to, pattern))
+    }
+
+    pub(super) fn fill_op(&mut self, stream: StreamIndex, to: Use, pattern: &[u8]) -> Op {
+        let words = &mut self.port_mut(stream).segment.words;
+        let first = words.len();
+        words.resize(first + pattern.len().div_ceil(size_of::<u64>()), 0);
+        bytemuck::cast_slice_mut(&mut words[first..])[..pattern.len()].copy_from_slice(pattern);
+        Op::Fill { to, pattern: first as u32..words.len() as u32, width: pattern.len() as u32 }
+    }
+
+    /// Checks that a step can use a region. Pageable and empty ones need no tracking.
+    #[inline]
+    pub(super) fn access(
+        &mut self,
+        stream: StreamIndex,
+        region: &Region,
+        writes: bool,
+        reach: Reach,
+    ) -> Result<Option<Access>> {
+        let Some(owner) = &region.owner else { return Ok(None) };
+        if !owner.gpu.is(self.gpu_of(stream)) {
+            self.check_foreign(stream, region, owner, reach)?;
+        }
+        Ok((region.extent.bytes > 0).then(|| (self.buffers.slot(owner), writes)))
+    }
+
+    #[cold]
+    fn check_foreign(
+        &self,
+        stream: StreamIndex,
+        region: &Region,
+        owner: &Allocation,
+        reach: Reach,
+    ) -> Result<()> {
+        let (here, there) = (self.gpu_of(stream), &owner.gpu);
+        let backends: [&dyn Any; 2] = [here.backend(), there.backend()];
+        let remedy = if self.find_seat(there).is_none() {
+            "make it with the `Gpu` that this pipeline is given, or pass both `Gpu`s and copy it"
+        } else if backends[0].type_id() != backends[1].type_id() {
+            "the CPU and CUDA share no memory, so copy it through a `Vec`"
+        } else if reach == Reach::Kernel && region.extent.space == Space::Device {
+            "use a stream of that `Gpu`, or copy it to a buffer of this one"
+        } else {
+            return Ok(());
+        };
+        let message = format!(
+            "`{}` belongs to another `Gpu` ({}) than stream `{}` ({}); {remedy}",
+            region.name,
+            there.name(),
+            self.track(stream).label.1,
+            here.name(),
+        );
+        Err(Error::new(ErrorKind::Argument, message))
+    }
+
+    /// Adds a step that touches memory. `make` runs when the waits before it are in place, because
+    /// they may submit the segment and empty its tables.
+    #[inline]
+    pub(super) fn add_work(
+        &mut self,
+        stream: StreamIndex,
+        accesses: &[Access],
+        site: Site,
+        make: impl FnOnce(&mut Self) -> Op,
+    ) -> Result<()> {
+        self.work += 1;
+        if self.bodies.is_open() {
+            self.bodies.accesses.extend_from_slice(accesses);
+            let op = make(self);
+            self.bodies.innermost().expect("a body is open").push(stream, op, site);
+            return Ok(());
+        }
+        for &access in accesses {
+            self.prepare(stream, access, site)?;
+        }
+        let is_traced = self.eager && self.gpu_of(stream).0.tracer.is_some();
+        let start = if is_traced { Some(self.timestamp(stream)?) } else { None };
+        let op = make(self);
+        let name = is_traced.then(|| describe(&op));
+        self.push(stream, op, site);
+        for &access in accesses {
+            self.stamp(stream, access);
+        }
+        if self.eager {
+            self.submit_all(Replay::Never)?;
+        }
+        if let (Some(start), Some(name)) = (start, name) {
+            let (end, label) = (self.timestamp(stream)?, self.track(stream).label);
+            let span = Span { name, pipeline: label.0, stream: label.1, site, start, end };
+            self.gpu_of(stream).0.tracer.as_ref().expect("it is traced").add(span)?;
+        }
+        Ok(())
+    }
+}
+
+fn use_of(region: &Region, writes: bool) -> Use {
+    Use { extent: region.extent, writes, name: region.name }
+}
+
+/// A step's name in a trace.
+fn describe(op: &Op) -> String {
+    match op {
+        Op::Launch { kernel, .. } => kernel.name.to_owned(),
+        Op::Copy { from, to } | Op::Copy2d { from, to, .. } => {
+            format!("copy {} to {}", from.name, to.name)
+        }
+        Op::Fill { to, .. } => format!("fill {}", to.name),
+        Op::End => "test".to_owned(),
+        _ => "call".to_owned(),
+    }
+}
+
+#[inline]
+fn check_shape(kernel: &str, shape: Shape, limits: &Limits) -> Result<()> {
+    let exceeds = |asked: [u32; 3], most: [u32; 3]| (0..3).any(|axis| asked[axis] > most[axis]);
+    let Shape { blocks, threads, shared_bytes } = shape;
+    let problem = if exceeds(blocks, limits.blocks) {
+        format!(
+            "{blocks:?} blocks, but the device takes at most {:?}; use larger blocks or several \
+             launches",
+            limits.blocks
+        )
+    } else if exceeds(threads, limits.threads)
+        || threads.iter().product::<u32>() > limits.threads_in_block
+    {
+        format!(
+            "blocks of {threads:?} threads, but the device takes at most {:?}, and {} in all; use \
+             smaller blocks",
+            limits.threads, limits.threads_in_block
+        )
+    } else if shared_bytes > limits.shared_bytes {
+        format!(
+            "{shared_bytes} bytes of shared memory, but the device has {} for a block; use smaller \
+             tiles",
+            limits.shared_bytes
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Argument, format!("the launch of `{kernel}` asks for {problem}")))
+}
+
+#[cold]
+fn pageable_in_launch(kernel: &str, region: &Region) -> Error {
+    let message = format!(
+        "`{kernel}` cannot use `{}`, which is ordinary host memory; copy it to a `Device`, or make \
+         it a `Pinned`",
+        region.name
+    );
+    Error::new(ErrorKind::Argument, message)
+}

@@ -1,0 +1,76 @@
+//! What `gpu` is inside a pipeline.
+
+use super::recorder::Point;
+use super::{Call, Event, Stream};
+use crate::allocation::bytes_for;
+use crate::backend::Priority;
+use crate::buffer::{Device, Pinned};
+use crate::element::Element;
+use crate::error::Result;
+
+/// A `&Gpu` parameter, as the body of a `#[gpu_pipeline]` function sees it.
+///
+/// The macro supplies each `?`, and each stream's `index`.
+#[derive(Clone, Copy)]
+pub struct Scope<'c> {
+    pub(super) call: &'c Call<'c>,
+    pub(super) seat: usize,
+}
+
+impl<'c> Scope<'c> {
+    /// `gpu.stream()`: a queue of steps that run in order, and may overlap other streams' steps.
+    #[track_caller]
+    pub fn stream(self, index: u16) -> Result<Stream<'c>> {
+        self.stream_with(index, Priority::Normal)
+    }
+
+    /// `gpu.stream_with(Priority::High)`: a stream with a priority.
+    #[track_caller]
+    pub fn stream_with(self, index: u16, priority: Priority) -> Result<Stream<'c>> {
+        let Self { call, seat } = self;
+        let label = (call.info.name, call.info.streams[usize::from(index)]);
+        let index = call.record(|recorder, site| match &call.joined {
+            Some(joined) => joined.open(recorder, (seat, index), priority, label, site),
+            None => recorder.open(index, seat, priority, label).map(|()| index),
+        })?;
+        Ok(Stream { call, index })
+    }
+
+    /// An event that orders nothing, to stand in until a [`Stream::record`] replaces it.
+    #[must_use]
+    pub fn event(self) -> Event<'c> {
+        Event { call: self.call, point: Point::NOWHERE }
+    }
+
+    /// A device buffer of `len` elements, which a step must write before any reads it.
+    #[track_caller]
+    pub fn alloc<T: Element>(self, len: usize) -> Result<Device<T>> {
+        self.device(len, false)
+    }
+
+    /// A device buffer of `len` zeros, which are there before any later step on any stream.
+    #[track_caller]
+    pub fn zeros<T: Element>(self, len: usize) -> Result<Device<T>> {
+        self.device(len, true)
+    }
+
+    /// A buffer of `len` zeros in pinned host memory.
+    #[track_caller]
+    pub fn pinned<T: Element>(self, len: usize) -> Result<Pinned<T>> {
+        self.call.record(|recorder, _| Pinned::zeros(recorder.gpu(self.seat), len))
+    }
+
+    /// Blocks the host until all of this pipeline's work so far has finished.
+    #[track_caller]
+    pub fn sync(self) -> Result<()> {
+        self.call.record(|recorder, _| recorder.sync_all())
+    }
+
+    #[track_caller]
+    fn device<T: Element>(self, len: usize, zeroed: bool) -> Result<Device<T>> {
+        self.call.record(|recorder, site| {
+            let allocation = recorder.allocate(self.seat, bytes_for::<T>(len)?, zeroed, site)?;
+            Ok(Device::new(allocation, len))
+        })
+    }
+}

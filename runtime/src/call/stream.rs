@@ -1,0 +1,259 @@
+//! Streams and events, as a pipeline's body sees them.
+
+use std::panic::Location;
+
+use super::recorder::{Point, Test};
+use super::{Call, run};
+use crate::buffer::Pinned;
+use crate::element::Element;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::launch::{IntoGrid, Launch};
+use crate::memory::Region;
+use crate::pending::{Owned, Pending};
+use crate::segment::{Rows, StreamIndex};
+use crate::timestamp::Timestamp;
+use crate::view::{Buffer, In, InOut, Out};
+
+/// A queue of steps that run in order, made by `gpu.stream()` inside a pipeline.
+///
+/// Steps return at once, and dropping a stream does not wait for them. The macro supplies each
+/// `?`: the first failure returns from the pipeline.
+pub struct Stream<'c> {
+    pub(super) call: &'c Call<'c>,
+    pub(super) index: StreamIndex,
+}
+
+/// A point in a stream's work, made by [`Stream::record`].
+#[derive(Clone, Copy)]
+pub struct Event<'c> {
+    pub(super) call: &'c Call<'c>,
+    pub(super) point: Point,
+}
+
+/// The rectangle that [`Stream::copy_2d`] copies, in elements.
+///
+/// It starts at the first element of each side, so slice a buffer to move its corner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pitched {
+    /// The length of a row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// The distance from the start of one row of the source to the next.
+    pub from_pitch: usize,
+    /// The distance from the start of one row of the destination to the next.
+    pub to_pitch: usize,
+}
+
+impl<'c> Stream<'c> {
+    /// `s.copy(&from, &mut to)`: copies between buffers of equal length, in any direction.
+    #[track_caller]
+    pub fn copy<T: Element>(&self, from: In<'_, T>, to: Out<'_, T>) -> Result<()> {
+        self.call.record(|recorder, site| {
+            if from.len() != to.len() {
+                return Err(unequal_lengths(&from, &to));
+            }
+            recorder.copy(self.index, from.region, to.region, None, site)
+        })
+    }
+
+    /// `s.copy_2d(&from, &mut to, layout)`: copies a rectangle, and leaves the rest of `to` alone.
+    #[track_caller]
+    pub fn copy_2d<T: Element>(
+        &self,
+        from: In<'_, T>,
+        to: InOut<'_, T>,
+        layout: Pitched,
+    ) -> Result<()> {
+        self.call.record(|recorder, site| {
+            let size = size_of::<T>();
+            if layout.width == 0 || layout.height == 0 || size == 0 {
+                return Ok(());
+            }
+            let (from, from_pitch) = layout.span(from.region, layout.from_pitch, size)?;
+            let (to, to_pitch) = layout.span(to.region, layout.to_pitch, size)?;
+            let (width, height) = (layout.width * size, layout.height);
+            let has_gaps = from_pitch != width || to_pitch != width;
+            let rows = has_gaps.then_some(Rows { width, height, from_pitch, to_pitch });
+            recorder.copy(self.index, &from, &to, rows, site)
+        })
+    }
+
+    /// `s.fill(&mut x, value)`: sets every element.
+    #[track_caller]
+    pub fn fill<T: Element>(&self, to: Out<'_, T>, value: T) -> Result<()> {
+        let pattern = bytemuck::bytes_of(&value);
+        self.call.record(|recorder, site| recorder.fill(self.index, to.region, pattern, site))
+    }
+
+    /// `s.launch(kernel(&a, &mut b, scalar), grid)`: runs a kernel.
+    ///
+    /// The grid is a thread count or `(width, height)`, rounded up to whole blocks, or a `Grid`.
+    #[track_caller]
+    #[inline]
+    pub fn launch<'a>(&self, launch: Launch<'a>, grid: impl IntoGrid<'a>) -> Result<()> {
+        let grid = grid.resolve(launch.kernel);
+        self.call.record(|recorder, site| recorder.launch(self.index, &launch, &grid?, site))
+    }
+
+    /// An event that stands for this stream's steps so far.
+    #[track_caller]
+    #[must_use = "an event orders nothing until something waits for it"]
+    pub fn record(&self) -> Event<'c> {
+        let point = self.call.recorder.borrow_mut().record(self.index, Location::caller());
+        Event { call: self.call, point }
+    }
+
+    /// Makes this stream's later steps come after the event. The host does not wait.
+    #[track_caller]
+    pub fn wait(&self, event: Event<'c>) -> Result<()> {
+        self.call.record(|recorder, site| recorder.wait(self.index, event.point, site))
+    }
+
+    /// Blocks the host until this stream's steps so far have finished.
+    #[track_caller]
+    pub fn sync(&self) -> Result<()> {
+        self.call.record(|recorder, _| recorder.sync_stream(self.index))
+    }
+
+    /// `while s.test(&flag)` or `if s.test(&flag)`: whether `flag[0]` is not zero after this
+    /// stream's steps so far. Where the body is only steps, the device decides.
+    #[track_caller]
+    pub fn test(&self, flag: In<'_, u32>) -> Result<bool> {
+        self.call.record(|recorder, site| {
+            let flag = first_word(&flag)?;
+            let mut value = Pinned::<u32>::zeros(recorder.gpu_of(self.index), 1)?;
+            recorder.copy(self.index, &flag, &value.region_mut("the test's result"), None, site)?;
+            recorder.sync_stream(self.index)?;
+            Ok(value[0] != 0)
+        })
+    }
+
+    /// Starts the body of a loop that the device controls.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn begin_while(&self, flag: In<'_, u32>) -> Result<()> {
+        self.begin_test(Test::While, &flag)
+    }
+
+    /// Starts a branch that the device controls.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn begin_if(&self, flag: In<'_, u32>) -> Result<()> {
+        self.begin_test(Test::If, &flag)
+    }
+
+    /// Starts the other branch.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn begin_else(&self) -> Result<()> {
+        self.call.recorder.borrow_mut().begin_else(Location::caller());
+        Ok(())
+    }
+
+    /// Ends the innermost loop or branch that the device controls.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn end_test(&self) -> Result<()> {
+        self.call.record(|recorder, _| recorder.end_test())
+    }
+
+    #[track_caller]
+    fn begin_test(&self, test: Test, flag: &In<'_, u32>) -> Result<()> {
+        self.call.record(|recorder, site| {
+            recorder.begin_test(self.index, test, &first_word(flag)?, site)
+        })
+    }
+
+    /// `s.run(other(gpu, &a, &mut b))`: another pipeline as one step of this stream.
+    ///
+    /// Its work starts after this stream's steps so far, and this stream goes on after all of it.
+    #[track_caller]
+    pub fn run<E: From<Error>>(
+        &self,
+        callee: &'static str,
+        body: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let _invitation = run::invite(self, callee)?;
+        body()
+    }
+
+    /// `Ok(s.pending(out))`: returns a buffer while steps on it are still running.
+    #[track_caller]
+    pub fn pending<B: Owned>(&self, buffer: B) -> Result<Pending<B>> {
+        self.call.record(|recorder, site| match recorder.tickets_for_pending(self.index) {
+            Ok(tickets) => Ok(Pending::new(buffer, tickets, site)),
+            Err(error) => {
+                // The buffer is about to be dropped.
+                recorder.abandon();
+                Err(error)
+            }
+        })
+    }
+
+    /// Notes when the device reaches this point of the stream: see [`Timestamp::since`].
+    ///
+    /// Steps before and after it are not part of one graph.
+    #[track_caller]
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        self.call.record(|recorder, _| {
+            let ticket = recorder.timestamp(self.index)?;
+            Ok(Timestamp { ticket, gpu: recorder.gpu_of(self.index).clone() })
+        })
+    }
+}
+
+impl Event<'_> {
+    /// Blocks the host until the steps that the event stands for have finished.
+    #[track_caller]
+    pub fn sync(self) -> Result<()> {
+        self.call.record(|recorder, _| recorder.sync_point(self.point))
+    }
+}
+
+impl Pitched {
+    /// The part of a side from its first row to its last, and its pitch in bytes.
+    fn span(self, side: &Region, pitch: usize, size: usize) -> Result<(Region, usize)> {
+        let Self { width, height, .. } = self;
+        let (name, len) = (side.name, side.extent.bytes / size);
+        let pitch = if height == 1 { width } else { pitch };
+        let needed = (height - 1).checked_mul(pitch).and_then(|start| start.checked_add(width));
+        let problem = match needed {
+            _ if pitch < width => format!(
+                "rows of {width} elements overlap in `{name}`, whose pitch is {pitch}; make the \
+                 pitch at least the width"
+            ),
+            Some(needed) if needed <= len => {
+                let extent = side.extent.prefix(needed * size);
+                return Ok((Region { extent, ..side.clone() }, pitch * size));
+            }
+            _ => format!(
+                "{height} rows of {width} elements, {pitch} apart, do not fit in `{name}`, which \
+                 has {len}; copy a smaller rectangle"
+            ),
+        };
+        Err(Error::new(ErrorKind::Argument, problem))
+    }
+}
+
+#[cold]
+fn unequal_lengths<T>(from: &In<'_, T>, to: &Out<'_, T>) -> Error {
+    let message = format!(
+        "cannot copy `{}` ({} elements) to `{}` ({} elements): the lengths must be equal; take a \
+         sub-range of the longer one",
+        from.region.name,
+        from.len(),
+        to.region.name,
+        to.len(),
+    );
+    Error::new(ErrorKind::Argument, message)
+}
+
+fn first_word(flag: &In<'_, u32>) -> Result<Region> {
+    if flag.is_empty() {
+        let name = flag.region.name;
+        let message = format!("cannot test `{name}`, which is empty; give it one element");
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    Ok(Region { extent: flag.region.extent.prefix(size_of::<u32>()), ..flag.region.clone() })
+}

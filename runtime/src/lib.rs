@@ -43,6 +43,7 @@ pub mod prelude {
 /// What the macros' output needs. Nothing here is stable.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::backend::cuda::testing as cuda;
     pub use crate::call::{Call, Guard, Info};
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::{Region, Space};

@@ -53,6 +53,8 @@ pub(crate) struct Limits {
 ///
 /// Every wait reports the faults of the kernels that it waited for.
 pub(crate) trait Lane: Any + Send {
+    /// Notes that a new call has taken the lane.
+    fn begin(&mut self) {}
     /// Sets a stream's priority for the steps to come.
     fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()>;
     /// Queues a segment. It may order steps more than the segment asks, and may block.

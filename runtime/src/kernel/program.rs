@@ -39,6 +39,8 @@ pub(crate) struct Control {
     pub kernel: u64,
     /// Zero, or the address of a `u32` that turns the launch off while it is zero.
     pub guard: u64,
+    /// Zero, or the address where the first thread copies the guard's value.
+    pub latch: u64,
     /// The address of the thread count, for the [`COUNTED`] variant.
     pub count: u64,
     pub times: u64,
@@ -46,8 +48,8 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub(crate) fn words(self) -> [u64; 6] {
-        [self.fault, self.kernel, self.guard, self.count, self.times, self.cap]
+    pub(crate) fn words(self) -> [u64; 7] {
+        [self.fault, self.kernel, self.guard, self.latch, self.count, self.times, self.cap]
     }
 }
 

@@ -140,7 +140,8 @@ impl Recorder {
             return Ok(seat);
         }
         gpu.check_settings()?;
-        let (port, limits) = (gpu.0.ports.take(gpu.backend())?, gpu.backend().limits());
+        let (mut port, limits) = (gpu.0.ports.take(gpu.backend())?, gpu.backend().limits());
+        port.lane.begin();
         self.eager |= gpu.0.eager;
         self.seats.push(Seat { gpu: gpu.clone(), port, limits, launches: 0, waits: 0 });
         Ok(self.seats.len() - 1)

@@ -1,0 +1,220 @@
+//! A segment as the driver will get it: each step lowered to the calls that do it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::panic::Location;
+
+use super::context::Context;
+use super::function::{Function, Origin};
+use crate::backend::Fence;
+use crate::kernel::launch::Shape;
+use crate::memory::{Extent, Space};
+use crate::segment::{Mark, Rows, StreamIndex};
+
+/// A copy of this size takes long enough that a graph gains it nothing, and that it should be free
+/// to overlap with the segments around it.
+const HEAVY_COPY_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub(super) struct Commands {
+    pub list: Vec<Command>,
+    /// The parameters of every kernel.
+    pub words: Vec<u64>,
+    /// The kernels that can fault, as in a `Charge`.
+    pub kernels: u64,
+    /// For each stream, the fences of other calls, each with the index of the first command that
+    /// must follow it. They come and go from call to call, so they are no part of the structure.
+    pub awaits: Vec<VecDeque<(usize, Fence)>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Command {
+    pub stream: StreamIndex,
+    pub site: &'static Location<'static>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Action {
+    Kernel(KernelCall),
+    Transfer(Transfer),
+    Memset(Memset),
+    /// Repeats `width` bytes that start at this word.
+    HostFill {
+        to: Extent,
+        pattern: usize,
+        width: usize,
+    },
+    Record,
+    /// Waits for the record with this index.
+    Wait(usize),
+    WaitEarlier(Mark),
+    Test(Test),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct KernelCall {
+    pub function: &'static Function,
+    pub shape: Shape,
+    /// Where its parameters start in [`Commands::words`].
+    pub words: usize,
+}
+
+/// A copy by a copy engine or by the host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Transfer {
+    pub from: Extent,
+    pub to: Extent,
+    pub rows: Option<Rows>,
+}
+
+/// Sets `count` bytes that are `pitch` apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Memset {
+    pub to: u64,
+    pub count: usize,
+    pub pitch: usize,
+    pub value: u8,
+}
+
+/// A loop or branch on a flag. Its body is the commands after it, up to `otherwise`; from there
+/// to `end` is the other branch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Test {
+    pub flag: Extent,
+    pub repeats: bool,
+    pub otherwise: usize,
+    pub end: usize,
+    /// Whether it can be a conditional node.
+    pub on_device: bool,
+    /// How many trips a conditional node's body holds.
+    pub trips: u8,
+    /// Whether a trip's first kernel can read the flag and latch it for the others.
+    pub first_latches: bool,
+}
+
+/// Whether a command belongs in a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fit {
+    /// A record or a wait.
+    Order,
+    Node,
+    /// It can be a node, but is better off on a stream.
+    Heavy,
+    Never,
+}
+
+impl Commands {
+    pub fn clear(&mut self) {
+        self.list.clear();
+        self.words.clear();
+        self.kernels = 0;
+        self.awaits.iter_mut().for_each(VecDeque::clear);
+    }
+
+    /// The indices in `range`, but for those in the bodies of tests.
+    pub fn outermost(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        let first = (range.start < range.end).then_some(range.start);
+        std::iter::successors(first, move |&index| {
+            Some(self.end_of(index)).filter(|&i| i < range.end)
+        })
+    }
+
+    /// The index after a command and its bodies.
+    pub fn end_of(&self, index: usize) -> usize {
+        match self.list[index].action {
+            Action::Test(test) => test.end,
+            _ => index + 1,
+        }
+    }
+
+    /// A kernel's parameters, or nothing for any other action.
+    pub fn parameters(&self, action: &Action) -> &[u64] {
+        match action {
+            Action::Kernel(call) => &self.words[call.words..][..call.function.words],
+            _ => &[],
+        }
+    }
+
+    /// Writes all that a graph cannot have patched: two segments with one structure share a plan.
+    pub fn write_structure(&self, key: &mut Vec<u64>) {
+        for command in &self.list {
+            let (kind, detail) = match command.action {
+                Action::Kernel(call) => (0, call.function.id as usize),
+                Action::Transfer(Transfer { from, to, rows }) => {
+                    let sides = (from.space as usize) << 2 | to.space as usize;
+                    (
+                        1,
+                        sides << 3
+                            | usize::from(rows.is_some()) << 2
+                            | command.action.fit() as usize,
+                    )
+                }
+                Action::Memset(_) => (2, 0),
+                Action::HostFill { width, .. } => (3, width),
+                Action::Record => (4, 0),
+                Action::Wait(record) => (5, record),
+                Action::WaitEarlier(_) => (6, 0),
+                Action::Test(test) => {
+                    let switches = [test.repeats, test.on_device, test.first_latches];
+                    let detail = switches.iter().fold(test.trips.into(), |bits: usize, &switch| {
+                        bits << 1 | usize::from(switch)
+                    });
+                    (7, detail)
+                }
+            };
+            key.push((detail as u64) << 24 | u64::from(command.stream) << 8 | kind);
+            if let Action::Test(test) = command.action {
+                key.extend([test.otherwise as u64, test.end as u64]);
+            }
+        }
+    }
+}
+
+impl Action {
+    pub fn fit(&self) -> Fit {
+        match self {
+            Self::Record | Self::Wait(_) | Self::WaitEarlier(_) => Fit::Order,
+            Self::Kernel(_) | Self::Test(Test { on_device: true, .. }) => Fit::Node,
+            Self::Transfer(transfer) if transfer.is_pageable() => Fit::Never,
+            // The driver cannot patch a pitched copy.
+            Self::Transfer(Transfer { to, rows: None, .. }) if to.bytes < HEAVY_COPY_BYTES => {
+                Fit::Node
+            }
+            Self::Transfer(_) => Fit::Heavy,
+            Self::Memset(_) | Self::HostFill { .. } | Self::Test(_) => Fit::Never,
+        }
+    }
+}
+
+impl Transfer {
+    pub fn is_pageable(&self) -> bool {
+        self.from.space == Space::Pageable || self.to.space == Space::Pageable
+    }
+
+    pub fn rows(&self) -> Rows {
+        let width = self.to.bytes;
+        self.rows.unwrap_or(Rows { width, height: 1, from_pitch: width, to_pitch: width })
+    }
+}
+
+impl KernelCall {
+    pub fn threads(&self) -> u64 {
+        let sizes = self.shape.blocks.iter().chain(&self.shape.threads);
+        sizes.fold(1, |product, &size| product.saturating_mul(size.into()))
+    }
+
+    /// Whether this launch may be placed on the device while `before`, the one launch that it
+    /// depends on, is still running.
+    ///
+    /// Both must wait before any access and on every path, which also keeps the order transitive.
+    /// A large kernel does not queue up behind a small one, which may run for long: its waiting
+    /// blocks would fill the device and shut other streams out.
+    pub fn may_follow_early(&self, before: &Self, context: &Context) -> bool {
+        let is_large = |call: &Self| call.threads() > context.resident_threads / 4;
+        let is_brief = matches!(before.function.origin, Origin::Helper);
+        self.function.cooperates()
+            && before.function.cooperates()
+            && (is_brief || !is_large(self) || is_large(before))
+    }
+}

@@ -1,0 +1,93 @@
+//! The fast paths, each of which has a slower one to fall back on.
+
+use std::env;
+
+use super::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+
+const VARIABLE: &str = "GPU_PIPELINE_DISABLE";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Features {
+    pub graphs: bool,
+    /// Programmatic dependent launch in streams.
+    pub pdl: bool,
+    /// The same between the nodes of a graph.
+    pub pdl_edges: bool,
+    pub conditionals: bool,
+    /// Conditional nodes with two bodies.
+    pub otherwise: bool,
+    pub unroll: bool,
+    /// Fills and small copies done by kernels.
+    pub helpers: bool,
+    pub staging: bool,
+}
+
+impl Features {
+    const ALL: Self = Self {
+        graphs: true,
+        pdl: true,
+        pdl_edges: true,
+        conditionals: true,
+        otherwise: true,
+        unroll: true,
+        helpers: true,
+        staging: true,
+    };
+
+    pub fn from_environment() -> Result<Self> {
+        Self::without(&env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
+    }
+
+    /// All but those in a list with commas.
+    pub fn without(names: &str) -> Result<Self> {
+        let mut features = Self::ALL;
+        for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            *match name.to_ascii_lowercase().as_str() {
+                "graphs" => &mut features.graphs,
+                "pdl" => &mut features.pdl,
+                "conditional" => &mut features.conditionals,
+                "unroll" => &mut features.unroll,
+                "helpers" => &mut features.helpers,
+                "staging" => &mut features.staging,
+                _ => return Err(unknown(name)),
+            } = false;
+        }
+        Ok(features)
+    }
+
+    /// Those of them that the device and its driver have.
+    pub fn on(mut self, context: &Context) -> Self {
+        self.pdl &= context.architecture >= 90;
+        self.pdl_edges &= self.pdl && context.driver_version >= 12_030;
+        self.conditionals &= self.helpers && context.driver_version >= 12_040;
+        self.otherwise &= context.driver_version >= 12_080;
+        self
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    let message = format!(
+        "{VARIABLE} names {name:?}; list any of graphs, pdl, conditional, unroll, helpers and \
+         staging, with commas between them"
+    );
+    Error::new(ErrorKind::Setup, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_turns_off_just_what_it_names() {
+        assert_eq!(Features::without("").unwrap(), Features::ALL);
+        let expected = Features { pdl: false, staging: false, ..Features::ALL };
+        assert_eq!(Features::without(" PDL, staging,").unwrap(), expected);
+    }
+
+    #[test]
+    fn an_unknown_name_is_refused_with_the_choices() {
+        let message = Features::without("pdl,grpahs").unwrap_err().to_string();
+        assert!(message.contains("\"grpahs\"") && message.contains("graphs, pdl"), "{message}");
+    }
+}

@@ -1,0 +1,311 @@
+//! One executable graph, and the driver calls that build and patch it.
+
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::blueprint::{Blueprint, Kind, Node, Role};
+use crate::backend::cuda::command::{Action, Commands, KernelCall, Test, Transfer};
+use crate::backend::cuda::context::Context;
+use crate::backend::cuda::driver::{Handle, cu, sys};
+use crate::backend::cuda::helpers::Helper;
+use crate::backend::cuda::issue::Issuer;
+use crate::error::Result;
+use crate::kernel::launch::Shape;
+use crate::segment::StreamIndex;
+
+const ONE_THREAD: Shape = Shape { blocks: [1; 3], threads: [1; 3], shared_bytes: 0 };
+
+pub(super) struct Instance {
+    context: &'static Context,
+    /// A patch names a node of the graph that the executable was made from, so both are kept.
+    graph: Handle<sys::CUgraph_st>,
+    executable: Handle<sys::CUgraphExec_st>,
+    leaves: Vec<Leaf>,
+    /// The handle of each test's conditional node.
+    conditions: FxHashMap<usize, sys::CUgraphConditionalHandle>,
+}
+
+/// A kernel or copy node.
+struct Leaf {
+    raw: Handle<sys::CUgraphNode_st>,
+    command: usize,
+    role: Role,
+}
+
+/// A leaf's arguments.
+enum Work {
+    Kernel(KernelCall, SmallVec<[u64; 24]>),
+    Copy(Transfer),
+}
+
+impl Instance {
+    pub fn build(blueprint: &Blueprint, commands: &Commands, issuer: &mut Issuer) -> Result<Self> {
+        let mut instance = Self {
+            context: issuer.context,
+            graph: Handle::null(),
+            executable: Handle::null(),
+            leaves: Vec::new(),
+            conditions: FxHashMap::default(),
+        };
+        // SAFETY: it writes one handle.
+        unsafe { cu!(cuGraphCreate(&mut instance.graph.0, 0)) }?;
+        instance.add_nodes(instance.graph.0, blueprint, commands, issuer)?;
+        // SAFETY: the graph is alive, and it writes one handle.
+        unsafe {
+            cu!(cuGraphInstantiateWithFlags(&mut instance.executable.0, instance.graph.0, 0))
+        }?;
+        Ok(instance)
+    }
+
+    /// Gives new arguments to the nodes of the `changed` commands, which are in order, and returns
+    /// their number. Launches that are already queued keep the old ones.
+    pub fn patch(
+        &mut self,
+        changed: &[usize],
+        commands: &Commands,
+        issuer: &mut Issuer,
+    ) -> Result<u64> {
+        let has_changed = |command| changed.binary_search(&command).is_ok();
+        let mut patched = 0;
+        for leaf in &self.leaves {
+            let flag_changed = matches!(leaf.role, Role::Latching(test) if has_changed(test));
+            if !flag_changed && !has_changed(leaf.command) {
+                continue;
+            }
+            let (executable, node) = (self.executable.0, leaf.raw.0);
+            match self.work(leaf.command, leaf.role, commands, issuer)? {
+                // SAFETY: the node is of this executable's graph, and the arguments are copied.
+                Work::Kernel(call, words) => with_parameters(&call, &words, |parameters| unsafe {
+                    cu!(cuGraphExecKernelNodeSetParams_v2(executable, node, parameters))
+                }),
+                // SAFETY: as above.
+                Work::Copy(transfer) => unsafe {
+                    let (copy, context) = (transfer.describe(), self.context.raw());
+                    cu!(cuGraphExecMemcpyNodeSetParams(executable, node, &copy, context))
+                },
+            }?;
+            patched += 1;
+        }
+        Ok(patched)
+    }
+
+    /// Launches it after the work of all of `streams`, and before their later work.
+    ///
+    /// # Safety
+    ///
+    /// Its arguments are those of commands that are safe to issue now.
+    pub unsafe fn launch(&self, streams: &[StreamIndex], issuer: &mut Issuer) -> Result<()> {
+        let (queues, origin, others) = (&mut issuer.queues, streams[0], &streams[1..]);
+        others.iter().try_for_each(|&other| queues.join(origin, other))?;
+        let stream = queues.work(origin)?;
+        // SAFETY: both handles are alive, and the caller vouches for the memory.
+        unsafe { cu!(cuGraphLaunch(self.executable.0, stream.raw())) }?;
+        others.iter().for_each(|&other| queues.delegate(other, origin));
+        Ok(())
+    }
+
+    fn add_nodes(
+        &mut self,
+        graph: sys::CUgraph,
+        blueprint: &Blueprint,
+        commands: &Commands,
+        issuer: &mut Issuer,
+    ) -> Result<()> {
+        let mut added: Vec<(sys::CUgraphNode, Option<KernelCall>)> = Vec::new();
+        for node in &blueprint.nodes {
+            let after: SmallVec<[_; 4]> = node.after.iter().map(|&index| added[index].0).collect();
+            let role = match &node.kind {
+                Kind::Leaf(role) => *role,
+                Kind::Conditional(bodies) => {
+                    let (raw, graphs) = self.add_conditional(graph, node, &after, commands)?;
+                    for (graph, body) in graphs.into_iter().zip(bodies) {
+                        self.add_nodes(graph, body, commands, issuer)?;
+                    }
+                    added.push((raw, None));
+                    continue;
+                }
+            };
+            if role == Role::Decide {
+                self.add_condition(graph, node.command)?;
+            }
+            let (raw, kernel) = match self.work(node.command, role, commands, issuer)? {
+                Work::Copy(transfer) => (self.add_copy(graph, &after, &transfer)?, None),
+                Work::Kernel(call, words) => {
+                    // Only the links of a plain chain, which are what a stream would allow.
+                    let is_early = issuer.features.pdl_edges
+                        && matches!(node.after[..], [only] if blueprint.nodes[only].followers == 1
+                            && added[only].1.is_some_and(|k| call.may_follow_early(&k, self.context)));
+                    (add_kernel(graph, &after, is_early, &call, &words)?, Some(call))
+                }
+            };
+            self.leaves.push(Leaf { raw: Handle(raw), command: node.command, role });
+            added.push((raw, kernel));
+        }
+        if added.is_empty() {
+            // SAFETY: the graph is alive, and it writes one handle.
+            unsafe { cu!(cuGraphAddEmptyNode(&mut ptr::null_mut(), graph, ptr::null(), 0)) }?;
+        }
+        Ok(())
+    }
+
+    fn add_condition(&mut self, graph: sys::CUgraph, test: usize) -> Result<()> {
+        let handle = self.conditions.entry(test).or_default();
+        // SAFETY: the graph is alive, and it writes one handle. A kernel sets the value before
+        // each entry, so it needs no default.
+        unsafe { cu!(cuGraphConditionalHandleCreate(handle, graph, self.context.raw(), 0, 0)) }
+    }
+
+    /// Returns the node and its empty bodies, which it owns.
+    fn add_conditional(
+        &self,
+        graph: sys::CUgraph,
+        node: &Node,
+        after: &[sys::CUgraphNode],
+        commands: &Commands,
+    ) -> Result<(sys::CUgraphNode, Vec<sys::CUgraph>)> {
+        use sys::CUgraphConditionalNodeType::{CU_GRAPH_COND_TYPE_IF, CU_GRAPH_COND_TYPE_WHILE};
+        let test = test_of(commands, node.command);
+        let size = 1 + usize::from(test.otherwise < test.end);
+        let mut raw = ptr::null_mut();
+        // SAFETY: zeros are valid parameters, and the driver wants them in every unused byte. The
+        // nodes are of this graph. On success it points at an array of `size` graphs.
+        unsafe {
+            let mut parameters: sys::CUgraphNodeParams = std::mem::zeroed();
+            parameters.type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
+            parameters.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS {
+                handle: self.conditions[&node.command],
+                type_: if test.repeats { CU_GRAPH_COND_TYPE_WHILE } else { CU_GRAPH_COND_TYPE_IF },
+                size: size as u32,
+                phGraph_out: ptr::null_mut(),
+                ctx: self.context.raw(),
+            };
+            let (count, after) = (after.len(), first_of(after));
+            cu!(cuGraphAddNode_v2(&mut raw, graph, after, ptr::null(), count, &mut parameters))?;
+            let bodies = parameters.__bindgen_anon_1.conditional.phGraph_out;
+            Ok((raw, std::slice::from_raw_parts(bodies, size).to_vec()))
+        }
+    }
+
+    fn add_copy(
+        &self,
+        graph: sys::CUgraph,
+        after: &[sys::CUgraphNode],
+        transfer: &Transfer,
+    ) -> Result<sys::CUgraphNode> {
+        let (mut raw, copy, context) = (ptr::null_mut(), transfer.describe(), self.context.raw());
+        // SAFETY: the nodes are of this graph, and it writes one handle.
+        unsafe {
+            cu!(cuGraphAddMemcpyNode(&mut raw, graph, first_of(after), after.len(), &copy, context))
+        }?;
+        Ok(raw)
+    }
+
+    fn work(
+        &self,
+        index: usize,
+        role: Role,
+        commands: &Commands,
+        issuer: &mut Issuer,
+    ) -> Result<Work> {
+        let flag = |test| test_of(commands, test).flag.address;
+        let mut latch = |test: usize| issuer.queues.latch(commands.list[test].stream);
+        let helper = |helper, words: &[u64]| {
+            let call =
+                KernelCall { function: self.context.helper(helper)?, shape: ONE_THREAD, words: 0 };
+            Ok(Work::Kernel(call, words.into()))
+        };
+        let (guard, latch) = match role {
+            Role::Plain => (0, 0),
+            Role::Guarded(test) => (latch(test)?, 0),
+            Role::Latching(test) => (flag(test), latch(test)?),
+            Role::Latch => return helper(Helper::Latch, &[flag(index), latch(index)?]),
+            Role::Decide | Role::DecideAgain => {
+                let fault = if role == Role::Decide { 0 } else { issuer.faults.address() };
+                return helper(Helper::Decide, &[self.conditions[&index], flag(index), fault]);
+            }
+        };
+        match &commands.list[index].action {
+            action @ Action::Kernel(call) => {
+                let mut words = SmallVec::from(commands.parameters(action));
+                call.function.set_guard(&mut words, guard, latch);
+                Ok(Work::Kernel(*call, words))
+            }
+            Action::Transfer(transfer) => Ok(Work::Copy(*transfer)),
+            action => unreachable!("{action:?} is never planned as a node"),
+        }
+    }
+}
+
+fn add_kernel(
+    graph: sys::CUgraph,
+    after: &[sys::CUgraphNode],
+    is_early: bool,
+    call: &KernelCall,
+    words: &[u64],
+) -> Result<sys::CUgraphNode> {
+    let (mut raw, in_full) = (ptr::null_mut(), if is_early { &[] } else { after });
+    // SAFETY: the nodes are of this graph, the arguments are copied, and it writes one handle.
+    with_parameters(call, words, |parameters| unsafe {
+        cu!(cuGraphAddKernelNode_v2(&mut raw, graph, first_of(in_full), in_full.len(), parameters))
+    })?;
+    if is_early {
+        let edge = sys::CUgraphEdgeData {
+            from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+            to_port: 0,
+            type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+            reserved: [0; 5],
+        };
+        // SAFETY: both are kernel nodes of this graph.
+        unsafe { cu!(cuGraphAddDependencies_v2(graph, &after[0], &raw, &edge, 1)) }?;
+    }
+    Ok(raw)
+}
+
+fn with_parameters(
+    call: &KernelCall,
+    words: &[u64],
+    action: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> Result<()>,
+) -> Result<()> {
+    let (Shape { blocks, threads, shared_bytes }, mut pointers) =
+        (call.shape, call.function.pointers(words));
+    action(&sys::CUDA_KERNEL_NODE_PARAMS {
+        func: call.function.raw(),
+        gridDimX: blocks[0],
+        gridDimY: blocks[1],
+        gridDimZ: blocks[2],
+        blockDimX: threads[0],
+        blockDimY: threads[1],
+        blockDimZ: threads[2],
+        sharedMemBytes: shared_bytes,
+        kernelParams: pointers.as_mut_ptr(),
+        extra: ptr::null_mut(),
+        kern: ptr::null_mut(),
+        ctx: ptr::null_mut(),
+    })
+}
+
+/// The driver wants null for an empty list.
+fn first_of(nodes: &[sys::CUgraphNode]) -> *const sys::CUgraphNode {
+    nodes.first().map_or(ptr::null(), |_| nodes.as_ptr())
+}
+
+fn test_of(commands: &Commands, index: usize) -> Test {
+    match commands.list[index].action {
+        Action::Test(test) => test,
+        action => unreachable!("{action:?} is not a test"),
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: neither handle is used again, and the driver lets a running graph finish.
+        self.context.clean_up(|| unsafe {
+            if !self.executable.0.is_null() {
+                let _ = cu!(cuGraphExecDestroy(self.executable.0));
+            }
+            if self.graph.0.is_null() { Ok(()) } else { cu!(cuGraphDestroy(self.graph.0)) }
+        });
+    }
+}

@@ -1,0 +1,221 @@
+//! Which of a segment's commands become graphs.
+//!
+//! A graph starts after the earlier work of all of its streams, and their later work starts after
+//! all of it. On one stream that is no loss. Across streams it can undo the overlap between one
+//! segment and the next, so such a graph is made only where the loss is slight.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::blueprint::Blueprint;
+use crate::backend::cuda::command::{Action, Commands, Fit};
+use crate::backend::cuda::tune::knob;
+use crate::segment::StreamIndex;
+
+/// With this many stretches of work between records and waits, launch costs outweigh one barrier.
+const MANY_STRETCHES: usize = 12;
+
+/// How freely a graph may span streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Other work may overlap with the segment.
+    Careful,
+    /// The host waits before the segment and after it, so nothing does.
+    Alone,
+    /// The user asked for one graph.
+    Forced,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Piece<R> {
+    /// The command with this index, issued on its stream.
+    Plain(usize),
+    Run(R),
+}
+
+/// The commands of one graph, in order. Its waits are for its own records.
+pub(super) type Run = Vec<usize>;
+
+/// `priorities` has a bit for each stream of high priority.
+pub(super) fn plan(commands: &Commands, reach: Reach, priorities: u64) -> Vec<Piece<Run>> {
+    let mut planner = Planner { commands, reach, priorities, pieces: Vec::new() };
+    let mut span = Vec::new();
+    for index in commands.outermost(0..commands.list.len()) {
+        match commands.list[index].action.fit() {
+            Fit::Order | Fit::Node => span.push(index),
+            Fit::Heavy if reach == Reach::Forced => span.push(index),
+            Fit::Heavy | Fit::Never => {
+                planner.add_span(&std::mem::take(&mut span));
+                planner.pieces.push(Piece::Plain(index));
+            }
+        }
+    }
+    planner.add_span(&span);
+    planner.pieces
+}
+
+struct Planner<'a> {
+    commands: &'a Commands,
+    reach: Reach,
+    priorities: u64,
+    pieces: Vec<Piece<Run>>,
+}
+
+/// A span, with the records and waits that lead out of it moved to its edges.
+#[derive(Default)]
+struct Trimmed {
+    before: Vec<usize>,
+    members: Vec<usize>,
+    /// Also holds the members' records, which later waits find at the graph's end.
+    after: Vec<usize>,
+}
+
+impl Planner<'_> {
+    fn stream(&self, index: usize) -> StreamIndex {
+        self.commands.list[index].stream
+    }
+
+    fn is_work(&self, index: usize) -> bool {
+        self.commands.list[index].action.fit() != Fit::Order
+    }
+
+    fn add_span(&mut self, span: &[usize]) {
+        let Trimmed { before, members, after } = self.trim(span);
+        let runs = self.connected(members);
+        if !runs.iter().all(|run| self.may_be_whole(run, span)) {
+            return self.add_stream_by_stream(span);
+        }
+        self.pieces.extend(before.into_iter().map(Piece::Plain));
+        runs.into_iter().for_each(|run| self.add_run(run));
+        self.pieces.extend(after.into_iter().map(Piece::Plain));
+    }
+
+    /// Makes a run of each stretch of work on one stream, which adds no order at all.
+    fn add_stream_by_stream(&mut self, span: &[usize]) {
+        let mut open: Vec<Run> = Vec::new();
+        for &index in span {
+            let place = open.iter().position(|run| self.stream(run[0]) == self.stream(index));
+            match (self.is_work(index), place) {
+                (true, Some(place)) => open[place].push(index),
+                (true, None) => open.push(vec![index]),
+                (false, _) => {
+                    place.into_iter().for_each(|place| self.add_run(open.remove(place)));
+                    self.pieces.push(Piece::Plain(index));
+                }
+            }
+        }
+        open.into_iter().for_each(|run| self.add_run(run));
+    }
+
+    fn add_run(&mut self, run: Run) {
+        let is_test = |&index: &usize| matches!(self.commands.list[index].action, Action::Test(_));
+        let work = run.iter().filter(|&&index| self.is_work(index)).count();
+        let fewest = if self.reach == Reach::Forced { 1 } else { knob!("K_FEWEST", 2) as usize };
+        if work >= fewest || run.iter().any(is_test) {
+            self.pieces.push(Piece::Run(run));
+        } else {
+            self.pieces.extend(run.into_iter().map(Piece::Plain));
+        }
+    }
+
+    fn trim(&self, span: &[usize]) -> Trimmed {
+        let leading = self.leading_to_work(span);
+        let mut trimmed = Trimmed::default();
+        // The streams and records that follow some of the span's work.
+        let (mut streams, mut records) = (FxHashSet::default(), FxHashSet::default());
+        for &index in span {
+            let (stream, leads) = (self.stream(index), leading.contains(&index));
+            let follows = streams.contains(&stream);
+            match self.commands.list[index].action {
+                Action::Record if follows => {
+                    records.insert(index);
+                    trimmed.members.extend(leads.then_some(index));
+                    trimmed.after.push(index);
+                }
+                Action::Wait(record) if records.contains(&record) => {
+                    streams.insert(stream);
+                    if leads { &mut trimmed.members } else { &mut trimmed.after }.push(index);
+                }
+                _ if self.is_work(index) => {
+                    streams.insert(stream);
+                    trimmed.members.push(index);
+                }
+                _ if follows && !leads => trimmed.after.push(index),
+                _ => trimmed.before.push(index),
+            }
+        }
+        trimmed
+    }
+
+    /// The records and waits that some of the span's work depends on.
+    fn leading_to_work(&self, span: &[usize]) -> FxHashSet<usize> {
+        let (mut leading, mut streams) = (FxHashSet::default(), FxHashSet::default());
+        for &index in span.iter().rev() {
+            let stream = self.stream(index);
+            match self.commands.list[index].action {
+                Action::Wait(record) if streams.contains(&stream) => {
+                    leading.extend([index, record])
+                }
+                Action::WaitEarlier(_) if streams.contains(&stream) => leading.extend([index]),
+                _ if self.is_work(index) || leading.contains(&index) => streams.extend([stream]),
+                _ => {}
+            }
+        }
+        leading
+    }
+
+    /// Keeps streams that never wait for each other in separate runs.
+    fn connected(&self, members: Vec<usize>) -> Vec<Run> {
+        let mut groups: FxHashMap<_, _> =
+            members.iter().map(|&index| (self.stream(index), self.stream(index))).collect();
+        for &index in &members {
+            let other = match self.commands.list[index].action {
+                _ if self.reach == Reach::Forced => members[0],
+                Action::Wait(record) => record,
+                _ => continue,
+            };
+            let (old, new) = (groups[&self.stream(index)], groups[&self.stream(other)]);
+            groups.values_mut().filter(|group| **group == old).for_each(|group| *group = new);
+        }
+        let group = |index| groups[&self.stream(index)];
+        let mut runs: Vec<Run> = Vec::new();
+        for index in members {
+            match runs.iter_mut().find(|run| group(run[0]) == group(index)) {
+                Some(run) => run.push(index),
+                None => runs.push(vec![index]),
+            }
+        }
+        runs
+    }
+
+    fn may_be_whole(&self, run: &Run, span: &[usize]) -> bool {
+        let streams: FxHashSet<_> = run.iter().map(|&index| self.stream(index)).collect();
+        let is_high = |stream: StreamIndex| self.priorities >> stream.min(63) & 1;
+        let is_level =
+            streams.iter().all(|&stream| is_high(stream) == is_high(self.stream(run[0])));
+        let stretches = self.count_stretches(span, &streams);
+        match self.reach {
+            Reach::Forced => true,
+            // A graph has the priority of the stream that launches it.
+            _ if !is_level => false,
+            Reach::Alone => true,
+            Reach::Careful => {
+                stretches >= MANY_STRETCHES
+                    || (streams.len() == 1 && stretches == 1)
+                    || (streams.len() > 1 && Blueprint::of(self.commands, run).forks_and_joins())
+            }
+        }
+    }
+
+    fn count_stretches(&self, span: &[usize], streams: &FxHashSet<StreamIndex>) -> usize {
+        let mut working = FxHashSet::default();
+        let mut count = 0;
+        for &index in span.iter().filter(|&&index| streams.contains(&self.stream(index))) {
+            if self.is_work(index) {
+                count += usize::from(working.insert(self.stream(index)));
+            } else {
+                working.remove(&self.stream(index));
+            }
+        }
+        count
+    }
+}

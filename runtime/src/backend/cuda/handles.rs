@@ -1,0 +1,212 @@
+//! Streams, events and memory that free themselves. Making or using one needs a bound context.
+
+use std::ptr;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+
+use super::context::Context;
+use super::driver::{self, Handle, cu, sys};
+use crate::backend::Priority;
+use crate::error::Result;
+use crate::lock::lock;
+
+/// What is too slow to make for each use.
+#[derive(Debug, Default)]
+pub(super) struct Pools {
+    events: Mutex<Vec<Handle<sys::CUevent_st>>>,
+    host_cells: Mutex<Vec<u64>>,
+    device_cells: Mutex<Vec<u64>>,
+}
+
+/// A non-blocking stream.
+pub(super) struct Stream {
+    context: &'static Context,
+    raw: Handle<sys::CUstream_st>,
+}
+
+impl Stream {
+    pub fn new(context: &'static Context, priority: Priority) -> Result<Self> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let priority = match priority {
+            Priority::Normal => 0,
+            Priority::High => context.highest_priority,
+        };
+        let mut raw = Handle::null();
+        // SAFETY: it writes one handle.
+        unsafe { cu!(cuStreamCreateWithPriority(&mut raw.0, flags, priority)) }?;
+        Ok(Self { context, raw })
+    }
+
+    pub fn raw(&self) -> sys::CUstream {
+        self.raw.0
+    }
+
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are alive.
+        unsafe { cu!(cuEventRecord(event.raw.0, self.raw())) }
+    }
+
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are alive.
+        unsafe { cu!(cuStreamWaitEvent(self.raw(), event.raw.0, 0)) }
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        // SAFETY: the handle is alive.
+        unsafe { cu!(cuStreamSynchronize(self.raw())) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the handle is not used again. The driver lets a busy stream finish.
+        self.context.clean_up(|| unsafe { cu!(cuStreamDestroy_v2(self.raw())) });
+    }
+}
+
+/// An event that has been recorded. A wait binds to the record that it finds, so an event can go
+/// back to the pool while waits for it are still queued.
+#[derive(Debug)]
+pub(super) struct Event {
+    context: &'static Context,
+    raw: Handle<sys::CUevent_st>,
+    timed: bool,
+}
+
+impl Event {
+    pub fn after(stream: &Stream) -> Result<Self> {
+        let pooled = lock(&stream.context.pools.events).pop();
+        let raw = pooled.map_or_else(|| create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING), Ok)?;
+        let event = Self { context: stream.context, raw, timed: false };
+        stream.record(&event).map(|()| event)
+    }
+
+    pub fn timed_after(stream: &Stream) -> Result<Self> {
+        let raw = create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
+        let event = Self { context: stream.context, raw, timed: true };
+        stream.record(&event).map(|()| event)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        // SAFETY: the handle is alive.
+        unsafe { cu!(cuEventSynchronize(self.raw.0)) }
+    }
+
+    /// True also if the work has failed.
+    pub fn is_done(&self) -> bool {
+        // SAFETY: the handle is alive, and every driver has this symbol.
+        let status = unsafe { sys::cuEventQuery(self.raw.0) };
+        if status == sys::CUresult::CUDA_ERROR_NOT_READY {
+            return false;
+        }
+        // Checking notes a sticky failure, which the next call reports.
+        let _ = driver::check(status, "cuEventQuery");
+        true
+    }
+
+    pub fn seconds_since(&self, start: &Self) -> Result<f64> {
+        // cudarc binds only the form of this call that came with CUDA 12.8.
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+        const NAME: &str = "cuEventElapsedTime";
+        let mut milliseconds = 0.0;
+        // SAFETY: events exist, so the driver is present. This is the function's signature.
+        let status = unsafe {
+            let elapsed = sys::culib().get::<Elapsed>(NAME).map_err(|_| driver::missing(NAME))?;
+            elapsed(&mut milliseconds, start.raw.0, self.raw.0)
+        };
+        driver::check(status, NAME).map(|()| f64::from(milliseconds) / 1e3)
+    }
+}
+
+fn create(flags: sys::CUevent_flags) -> Result<Handle<sys::CUevent_st>> {
+    let mut raw = Handle::null();
+    // SAFETY: it writes one handle.
+    unsafe { cu!(cuEventCreate(&mut raw.0, flags as u32)) }.map(|()| raw)
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if self.timed {
+            // SAFETY: the handle is not used again.
+            self.context.clean_up(|| unsafe { cu!(cuEventDestroy_v2(self.raw.0)) });
+        } else {
+            lock(&self.context.pools.events).push(Handle(self.raw.0));
+        }
+    }
+}
+
+pub(super) fn allocate_device(bytes: usize) -> Result<u64> {
+    let mut address = 0;
+    // SAFETY: it writes one address.
+    unsafe { cu!(cuMemAlloc_v2(&mut address, bytes)) }.map(|()| address)
+}
+
+/// Cached, so that the host reads it quickly, and visible to every device.
+pub(super) fn allocate_pinned(bytes: usize) -> Result<u64> {
+    let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+    let mut pointer = ptr::null_mut();
+    // SAFETY: it writes one pointer.
+    unsafe { cu!(cuMemHostAlloc(&mut pointer, bytes, flags)) }?;
+    Ok(pointer.expose_provenance() as u64)
+}
+
+/// The pointer to host memory at this address.
+pub(super) fn host<T>(address: u64) -> *mut T {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+const CELL_WORDS: usize = 8;
+const CELL_BYTES: usize = CELL_WORDS * size_of::<u64>();
+const PAGE_BYTES: usize = 4096;
+
+/// A few words of a page that is never freed, because freeing one waits for the whole device.
+#[derive(Debug)]
+pub(super) struct Cell {
+    pool: &'static Mutex<Vec<u64>>,
+    pub address: u64,
+}
+
+impl Cell {
+    pub fn on_device(context: &'static Context) -> Result<Self> {
+        Self::take(&context.pools.device_cells, allocate_device)
+    }
+
+    fn take(pool: &'static Mutex<Vec<u64>>, allocate: fn(usize) -> Result<u64>) -> Result<Self> {
+        let mut free = lock(pool);
+        if let Some(address) = free.pop() {
+            return Ok(Self { pool, address });
+        }
+        let page = allocate(PAGE_BYTES)?;
+        free.extend((page..page + PAGE_BYTES as u64).step_by(CELL_BYTES).skip(1));
+        Ok(Self { pool, address: page })
+    }
+}
+
+impl Drop for Cell {
+    fn drop(&mut self) {
+        lock(self.pool).push(self.address);
+    }
+}
+
+/// A [`Cell`] of pinned memory, which starts as zeros.
+#[derive(Debug)]
+pub(super) struct HostCell(Cell);
+
+impl HostCell {
+    pub fn new(context: &'static Context) -> Result<Self> {
+        let cell = Cell::take(&context.pools.host_cells, allocate_pinned)?;
+        // SAFETY: the cell is host memory that nothing else uses.
+        unsafe { host::<u8>(cell.address).write_bytes(0, CELL_BYTES) };
+        Ok(Self(cell))
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.address
+    }
+
+    pub fn words(&self) -> &[AtomicU64; CELL_WORDS] {
+        // SAFETY: the memory is aligned, initialised and never freed, and the host uses it only
+        // through these atomics.
+        unsafe { &*host(self.0.address) }
+    }
+}

@@ -1,0 +1,53 @@
+//! The back end's own kernels, which are in `helpers.cu`.
+
+use super::compile::{self, Binary, Platform, Source};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Helper {
+    Fill,
+    Copy,
+    Decide,
+    Latch,
+}
+
+/// Conditions are a module of their own, which a driver without conditional nodes never loads.
+pub(super) const MODULES: [[Helper; 2]; 2] =
+    [[Helper::Fill, Helper::Copy], [Helper::Decide, Helper::Latch]];
+
+impl Helper {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fill => "fill",
+            Self::Copy => "copy",
+            Self::Decide => "decide",
+            Self::Latch => "latch",
+        }
+    }
+
+    /// In bytes. A parameter of 16 is a guard: a flag's address, and that of its latch.
+    pub fn parameters(self) -> &'static [usize] {
+        match self {
+            Self::Fill => &[8, 8, 8, 8, 8, 8, 16],
+            Self::Copy => &[8, 8, 8, 8, 8, 8, 8, 16],
+            Self::Decide => &[8, 8, 8],
+            Self::Latch => &[16],
+        }
+    }
+}
+
+/// Defines `GP_PROLOGUE`, with which every kernel that cooperates begins.
+pub(super) fn with_prologue(text: &str) -> String {
+    let define =
+        if super::tune::knob!("K_WAIT_FIRST", 0) == 1 { "#define WAIT_FIRST\n" } else { "" };
+    [define, include_str!("prologue.cuh"), text].concat()
+}
+
+/// Compiles the module that holds `member`.
+pub(super) fn compile(member: Helper, platform: Platform) -> Result<Binary> {
+    let options = Vec::from_iter(MODULES[1].contains(&member).then(|| "-DCONDITIONS".to_owned()));
+    let text = &with_prologue(include_str!("helpers.cu"));
+    let source =
+        Source { name: "helpers", text, headers: &[], options: &options, expression: None };
+    compile::compile(&source, platform)
+}

@@ -1,0 +1,248 @@
+//! Commands as plain calls on streams.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+use std::{ptr, slice};
+
+use super::command::{Action, Command, Commands, KernelCall, Memset, Test};
+use super::context::Context;
+use super::driver::{cu, sys};
+use super::fault::{Charge, Faults, Watch};
+use super::features::Features;
+use super::fence::EventFence;
+use super::handles::{HostCell, host};
+use super::queues::{Point, Queues};
+use super::staging::Staging;
+use crate::backend::Fence;
+use crate::error::Result;
+use crate::kernel::launch::Shape;
+use crate::memory::{Extent, Space};
+use crate::segment::StreamIndex;
+use crate::stats::Counters;
+
+/// All of a lane that issuing needs.
+pub(super) struct Issuer {
+    pub context: &'static Context,
+    pub features: Features,
+    pub counters: Arc<Counters>,
+    pub staging: Arc<Staging>,
+    pub queues: Queues,
+    pub faults: Arc<Faults>,
+    pub charge: Charge,
+    /// The faults of the other lanes that this one has waited for.
+    pub watch: Watch,
+    /// Where the host reads a flag.
+    pub flag: HostCell,
+    /// For each command of the segment that is a record or names one, where that record is.
+    pub points: Vec<Point>,
+}
+
+impl Issuer {
+    /// Finds the earlier records that the commands name, before any more are made.
+    pub fn begin(&mut self, commands: &Commands) {
+        self.points.clear();
+        self.points.extend(commands.list.iter().map(|command| match command.action {
+            Action::WaitEarlier(mark) => self.queues.find_mark(mark),
+            _ => Point::default(),
+        }));
+    }
+
+    /// Issues the fences that no command followed, and lets later segments name the records.
+    pub fn end(&mut self, commands: &mut Commands) -> Result<()> {
+        for stream in 0..commands.awaits.len() {
+            self.await_fences(commands, stream as StreamIndex, usize::MAX)?;
+        }
+        for index in commands.outermost(0..commands.list.len()) {
+            if let Command { stream, action: Action::Record, .. } = commands.list[index] {
+                self.queues.add_mark(stream, self.points[index]);
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::issue`].
+    pub unsafe fn issue_range(
+        &mut self,
+        commands: &mut Commands,
+        range: Range<usize>,
+    ) -> Result<()> {
+        let mut index = range.start;
+        while index < range.end {
+            // SAFETY: the caller's promise.
+            unsafe { self.issue(commands, index) }?;
+            index = commands.end_of(index);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The commands come from a segment that is safe to submit, and all that this one must follow
+    /// has been issued.
+    pub unsafe fn issue(&mut self, commands: &mut Commands, index: usize) -> Result<()> {
+        let Command { stream, site, action } = commands.list[index];
+        self.await_fences(commands, stream, index + 1).map_err(|error| error.at(site))?;
+        // SAFETY: the caller's promise.
+        let issued = unsafe {
+            match action {
+                Action::Kernel(call) => self.launch(stream, call, commands.parameters(&action)),
+                Action::Transfer(transfer) => self.transfer(stream, &transfer),
+                Action::Memset(memset) => self.memset(stream, memset),
+                Action::HostFill { to, pattern, width } => self.fill_on_host(
+                    stream,
+                    to,
+                    &bytemuck::cast_slice(&commands.words[pattern..])[..width],
+                ),
+                Action::Record => {
+                    self.points[index] = self.queues.record(stream);
+                    Ok(())
+                }
+                Action::Wait(record) => self.queues.wait(stream, self.points[record]),
+                Action::WaitEarlier(_) => self.queues.wait(stream, self.points[index]),
+                Action::Test(test) => self.interpret(commands, index, test),
+            }
+        };
+        issued.map_err(|error| error.at(site))
+    }
+
+    /// Makes a stream wait for the fences that its commands before `end` must follow.
+    #[inline]
+    pub fn await_fences(
+        &mut self,
+        commands: &mut Commands,
+        stream: StreamIndex,
+        end: usize,
+    ) -> Result<()> {
+        let Some(awaits) = commands.awaits.get_mut(usize::from(stream)) else { return Ok(()) };
+        while let Some((_, fence)) = awaits.pop_front_if(|(first, _)| *first < end) {
+            self.await_fence(stream, &fence)?;
+        }
+        Ok(())
+    }
+
+    fn await_fence(&mut self, stream: StreamIndex, fence: &Fence) -> Result<()> {
+        let Some(fence) = (&**fence as &dyn Any).downcast_ref::<EventFence>() else {
+            return fence.wait();
+        };
+        if Arc::ptr_eq(&fence.lane, &self.faults) {
+            return fence.events.iter().try_for_each(|(point, _)| self.queues.wait(stream, *point));
+        }
+        self.watch.merge(&fence.watch);
+        fence.events.iter().try_for_each(|(_, event)| self.queues.work(stream)?.wait(event))
+    }
+
+    /// Blocks the host until a stream's work so far has finished.
+    pub fn sync(&mut self, stream: StreamIndex) -> Result<()> {
+        let end = self.queues.end(stream);
+        self.queues.sync(end)
+    }
+
+    /// Fails if a kernel of this lane, or one that it has waited for, has faulted.
+    pub fn report_faults(&mut self) -> Result<()> {
+        if self.faults.is_raised() {
+            // Only then is the record whole, and safe to clear.
+            self.queues.drain();
+            return Err(self.faults.take(self.charge.call));
+        }
+        self.watch.report()
+    }
+
+    unsafe fn launch(
+        &mut self,
+        stream: StreamIndex,
+        call: KernelCall,
+        words: &[u64],
+    ) -> Result<()> {
+        let (stream, before) = self.queues.work_after(stream, Some(call))?;
+        let is_early = self.features.pdl
+            && super::tune::knob!("K_STREAM_PDL", 1) == 1
+            && before.is_some_and(|before| call.may_follow_early(&before, self.context));
+        // SAFETY: zeros are a valid attribute.
+        let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        early.value.programmaticStreamSerializationAllowed = 1;
+        let Shape { blocks, threads, shared_bytes } = call.shape;
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks[0],
+            gridDimY: blocks[1],
+            gridDimZ: blocks[2],
+            blockDimX: threads[0],
+            blockDimY: threads[1],
+            blockDimZ: threads[2],
+            sharedMemBytes: shared_bytes,
+            hStream: stream.raw(),
+            attrs: &mut early,
+            numAttrs: is_early.into(),
+        };
+        let (function, mut pointers) = (call.function.raw(), call.function.pointers(words));
+        // SAFETY: the words are the function's parameters, and the caller vouches for the memory.
+        unsafe { cu!(cuLaunchKernelEx(&config, function, pointers.as_mut_ptr(), ptr::null_mut())) }
+    }
+
+    unsafe fn memset(&mut self, stream: StreamIndex, memset: Memset) -> Result<()> {
+        let (Memset { to, count, pitch, value }, stream) =
+            (memset, self.queues.work(stream)?.raw());
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            match pitch {
+                1 => cu!(cuMemsetD8Async(to, value, count, stream)),
+                _ => cu!(cuMemsetD2D8Async(to, pitch, value, 1, count, stream)),
+            }
+        }
+    }
+
+    unsafe fn fill_on_host(
+        &mut self,
+        stream: StreamIndex,
+        to: Extent,
+        element: &[u8],
+    ) -> Result<()> {
+        self.sync(stream)?;
+        // SAFETY: all that comes before the fill has finished, and nothing after it has started.
+        let bytes = unsafe { slice::from_raw_parts_mut(host::<u8>(to.address), to.bytes) };
+        bytes.chunks_exact_mut(element.len()).for_each(|place| place.copy_from_slice(element));
+        Ok(())
+    }
+
+    /// Runs a loop or branch from the host, which waits for the flag each time.
+    unsafe fn interpret(
+        &mut self,
+        commands: &mut Commands,
+        index: usize,
+        test: Test,
+    ) -> Result<()> {
+        let stream = commands.list[index].stream;
+        loop {
+            // SAFETY: the caller's promise.
+            let is_set = unsafe { self.read_flag(stream, test.flag) }?;
+            let body = if is_set { index + 1..test.otherwise } else { test.otherwise..test.end };
+            // SAFETY: the caller's promise.
+            unsafe { self.issue_range(commands, body.clone()) }?;
+            for command in commands.list[body].iter().filter(|command| command.stream != stream) {
+                self.queues.join(stream, command.stream)?;
+            }
+            if !(is_set && test.repeats) {
+                return Ok(());
+            }
+        }
+    }
+
+    unsafe fn read_flag(&mut self, stream: StreamIndex, flag: Extent) -> Result<bool> {
+        if flag.space == Space::Device {
+            let (to, stream) = (host(self.flag.address()), self.queues.work(stream)?.raw());
+            // SAFETY: the caller vouches for the flag, and the cell is this lane's.
+            unsafe { cu!(cuMemcpyDtoHAsync_v2(to, flag.address, size_of::<u32>(), stream)) }?;
+        }
+        self.sync(stream)?;
+        self.report_faults()?;
+        Ok(match flag.space {
+            Space::Device => self.flag.words()[0].load(Acquire) != 0,
+            // SAFETY: the caller vouches for the flag, and its writers have finished.
+            _ => unsafe { host::<u32>(flag.address).read_volatile() != 0 },
+        })
+    }
+}

@@ -1,0 +1,321 @@
+//! Chooses the driver calls for each step, and loads the kernels that they need.
+
+use std::ops::Range;
+use std::panic::Location;
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+
+use super::command::{Action, Command, Commands, Fit, KernelCall, Memset, Test, Transfer};
+use super::compile;
+use super::context::Context;
+use super::fault::Charge;
+use super::features::Features;
+use super::function::{Function, Origin};
+use super::helpers::Helper;
+use super::tune::knob;
+use crate::error::Result;
+use crate::kernel::launch::{Count, Kernel, Shape};
+use crate::kernel::program::Control;
+use crate::memory::{Extent, Space};
+use crate::segment::{Op, Rows, Segment, StreamIndex, Use};
+
+/// A fill kernel writes up to this many bytes of each element.
+const PATTERN_BYTES: usize = 16;
+const HELPER_BLOCK: u64 = 256;
+
+/// One lane's means of lowering.
+pub(super) struct Lowering {
+    context: &'static Context,
+    features: Features,
+    fault: u64,
+    /// The context's tables, without their locks.
+    functions: FxHashMap<(usize, bool), &'static Function>,
+    helpers: Option<Option<[&'static Function; 2]>>,
+    /// The first command of each step.
+    starts: Vec<usize>,
+    /// The tests whose ends are still to come: the command and the step of each.
+    open: Vec<(usize, usize)>,
+}
+
+/// Where the commands of one step go.
+struct Sink<'a> {
+    commands: &'a mut Commands,
+    stream: StreamIndex,
+    site: &'static Location<'static>,
+}
+
+impl Lowering {
+    pub fn new(context: &'static Context, features: Features, fault: u64) -> Self {
+        let (functions, starts, open) = Default::default();
+        Self { context, features, fault, functions, helpers: None, starts, open }
+    }
+
+    /// After an error, `commands` holds the whole steps that came before it.
+    pub fn lower(&mut self, segment: &Segment, commands: &mut Commands) -> Result<()> {
+        commands.clear();
+        self.starts.clear();
+        self.open.clear();
+        for (index, step) in segment.steps.iter().enumerate() {
+            self.starts.push(commands.list.len());
+            let mut sink = Sink { commands, stream: step.stream, site: step.site };
+            if let Err(error) = self.lower_step(segment, index, &mut sink) {
+                commands.list.truncate(self.open.first().map_or(self.starts[index], |test| test.0));
+                return Err(error.at(step.site));
+            }
+        }
+        Ok(())
+    }
+
+    fn lower_step(&mut self, segment: &Segment, index: usize, sink: &mut Sink<'_>) -> Result<()> {
+        let op = &segment.steps[index].op;
+        match op {
+            Op::Launch { kernel, shape, count, words, .. } => {
+                self.launch(kernel, *shape, *count, &segment.words[widen(words)], sink)?;
+            }
+            Op::Copy { from, to } => self.copy(from, to, None, sink)?,
+            Op::Copy2d { from, to, rows } => self.copy(from, to, Some(*rows), sink)?,
+            Op::Fill { to, pattern, width } => {
+                self.fill(to.extent, &segment.words[widen(pattern)], *width as usize, sink)?;
+            }
+            Op::Record => sink.push(Action::Record),
+            Op::Wait(record) => sink.push(Action::Wait(self.starts[*record as usize])),
+            Op::WaitEarlier(mark) => sink.push(Action::WaitEarlier(*mark)),
+            Op::Await(fence) => {
+                let (Commands { list, awaits, .. }, stream) =
+                    (&mut *sink.commands, usize::from(sink.stream));
+                awaits.resize_with(awaits.len().max(stream + 1), Default::default);
+                awaits[stream].push_back((list.len(), fence.clone()));
+            }
+            Op::While(flag) | Op::If(flag) => {
+                self.open.push((sink.commands.list.len(), index));
+                sink.push(Action::Test(Test {
+                    flag: flag.extent,
+                    repeats: matches!(op, Op::While(_)),
+                    otherwise: usize::MAX,
+                    end: usize::MAX,
+                    on_device: false,
+                    trips: 1,
+                    first_latches: false,
+                }));
+            }
+            Op::Else => {
+                let (list, &(test, _)) =
+                    (&mut sink.commands.list, self.open.last().expect("an `If`"));
+                test_at(list, test).otherwise = self.starts[index];
+            }
+            Op::End => self.end_test(segment, sink.commands),
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        kernel: &'static Kernel,
+        mut shape: Shape,
+        count: Option<Count>,
+        words: &[u64],
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let key = (ptr::from_ref(kernel).addr(), count.is_some());
+        let function = match self.functions.get(&key) {
+            Some(function) => *function,
+            None => *self.functions.entry(key).or_insert(self.context.function(kernel, key.1)?),
+        };
+        function.admit(shape, self.context)?;
+        let mut control =
+            Control { fault: self.fault, kernel: function.id.into(), ..Control::default() };
+        if let Some(Count { address, times, cap }) = count {
+            control = Control { count: address, times, cap, ..control };
+            // Blocks stride over the count. More than this cost time to start and add no bandwidth.
+            let enough =
+                self.context.resident_threads / knob!("K_WAVE", 2) / u64::from(shape.threads[0]);
+            shape.blocks[0] = shape.blocks[0].min(enough.max(1) as u32);
+        }
+        sink.push_kernel(function, shape, words);
+        if let Origin::Generated(_) = function.origin {
+            sink.commands.words.extend(control.words());
+            sink.commands.kernels |= Charge::bit_of(function.id);
+        }
+        Ok(())
+    }
+
+    /// Small copies are kernels: they start sooner than a copy engine, and chain with their
+    /// neighbours.
+    fn copy(
+        &mut self,
+        from: &Use,
+        to: &Use,
+        rows: Option<Rows>,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let transfer = Transfer { from: from.extent, to: to.extent, rows };
+        let Rows { width, height, from_pitch, to_pitch } = transfer.rows();
+        let most_bytes = match (from.extent.space, to.extent.space) {
+            (Space::Pageable, _) | (_, Space::Pageable) => 0,
+            (Space::Pinned, Space::Pinned) => knob!("K_PINNED_COPY", 64 << 10),
+            // A kernel cannot reach another device's memory.
+            _ if !self.is_local(from.extent) || !self.is_local(to.extent) => 0,
+            (Space::Device, Space::Device) => knob!("K_DEVICE_COPY", 4 << 20),
+            _ => knob!("K_PINNED_COPY", 64 << 10),
+        };
+        let bytes = (width * height) as u64;
+        if bytes <= most_bytes
+            && let Some([_, copy]) = self.helpers()?
+        {
+            let (from, to) = (from.extent.address, to.extent.address);
+            let [width, height, to_pitch, from_pitch] =
+                [width, height, to_pitch, from_pitch].map(|size| size as u64);
+            let all = from | to | width | to_pitch | from_pitch;
+            let unit = [16, 4].into_iter().find(|&unit| all.is_multiple_of(unit)).unwrap_or(1);
+            let words = [to, from, width, height, to_pitch, from_pitch, unit, 0, 0];
+            sink.push_kernel(copy, self.helper_shape(bytes / unit), &words);
+        } else {
+            sink.push(Action::Transfer(transfer));
+        }
+        Ok(())
+    }
+
+    fn is_local(&self, extent: Extent) -> bool {
+        extent.space != Space::Device || Context::is_alone() || self.context.owns(extent.address)
+    }
+
+    fn fill(&mut self, to: Extent, words: &[u64], width: usize, sink: &mut Sink<'_>) -> Result<()> {
+        if to.space == Space::Pageable {
+            sink.push(Action::HostFill { to, pattern: sink.commands.words.len(), width });
+            sink.commands.words.extend(&words[..width.div_ceil(8)]);
+            return Ok(());
+        }
+        let mut element = &bytemuck::cast_slice::<u64, u8>(words)[..width];
+        if element.iter().all(|&byte| byte == element[0]) {
+            element = &element[..1];
+        }
+        let Some([fill, _]) = self.helpers()? else {
+            let (count, pitch) = (to.bytes / element.len(), element.len());
+            for (to, &value) in (to.address..).zip(element) {
+                sink.push(Action::Memset(Memset { to, count, pitch, value }));
+            }
+            return Ok(());
+        };
+        let pitch = widest_unit(to, element.len());
+        let count = (to.bytes / pitch) as u64;
+        for offset in (0..pitch).step_by(PATTERN_BYTES) {
+            let pattern: [u8; PATTERN_BYTES] =
+                std::array::from_fn(|byte| element[(offset + byte) % element.len()]);
+            let [low, high]: [u64; 2] = bytemuck::cast(pattern);
+            let (start, width) = (to.address + offset as u64, (pitch - offset).min(PATTERN_BYTES));
+            let words = [start, count, pitch as u64, width as u64, low, high, 0, 0];
+            sink.push_kernel(fill, self.helper_shape(count), &words);
+        }
+        Ok(())
+    }
+
+    /// The fill and copy kernels. A program whose own kernels are all precompiled needs no NVRTC.
+    fn helpers(&mut self) -> Result<Option<[&'static Function; 2]>> {
+        if let Some(helpers) = self.helpers {
+            return Ok(helpers);
+        }
+        let mut helpers = None;
+        if self.features.helpers && compile::is_available(self.context.platform()) {
+            helpers =
+                Some([self.context.helper(Helper::Fill)?, self.context.helper(Helper::Copy)?]);
+        }
+        Ok(*self.helpers.insert(helpers))
+    }
+
+    fn helper_shape(&self, items: u64) -> Shape {
+        let blocks = items.min(4 * self.context.resident_threads).div_ceil(HELPER_BLOCK) as u32;
+        Shape {
+            blocks: [blocks, 1, 1],
+            threads: [items.min(HELPER_BLOCK) as u32, 1, 1],
+            shared_bytes: 0,
+        }
+    }
+
+    fn end_test(&mut self, segment: &Segment, commands: &mut Commands) {
+        let (index, step) = self.open.pop().expect("a test to end");
+        let (end, mut test) = (commands.list.len(), *test_at(&mut commands.list, index));
+        let body = &commands.list[index + 1..];
+        (test.otherwise, test.end) = (test.otherwise.min(end), end);
+        test.on_device = self.features.conditionals
+            && (self.features.otherwise || test.otherwise == end)
+            && test.flag.space != Space::Pageable
+            && body.iter().all(|command| command.action.fit() != Fit::Never)
+            && compile::is_available(self.context.platform());
+        if test.repeats && self.features.unroll {
+            test.trips = self.trips_to_unroll(body);
+            test.first_latches = test.trips > 1 && first_can_latch(segment, step, test.flag, body);
+        }
+        *test_at(&mut commands.list, index) = test;
+    }
+
+    /// Each round of a conditional node costs as much as several small kernels, so its body holds
+    /// several trips. Those after the last still start their blocks, which limits how many pay.
+    fn trips_to_unroll(&self, body: &[Command]) -> u8 {
+        let (mut kernels, mut threads) = (0, 0u64);
+        for command in body {
+            match command.action {
+                Action::Kernel(call) if call.function.cooperates() => {
+                    kernels += 1;
+                    threads = threads.saturating_add(call.threads());
+                }
+                action if action.fit() == Fit::Order => {}
+                _ => return 1,
+            }
+        }
+        let by_kernels = knob!("K_UNROLL_KERNELS", 48).checked_div(kernels).unwrap_or(1);
+        let by_threads = 32 * self.context.resident_threads / threads.max(1);
+        // A power of two, so that changing sizes give few structures.
+        1 << by_kernels.min(by_threads).clamp(1, knob!("K_UNROLL", 16)).ilog2()
+    }
+}
+
+/// A kernel may take its guard from the flag itself only if it cannot see its own write of it.
+fn first_can_latch(segment: &Segment, test: usize, flag: Extent, body: &[Command]) -> bool {
+    let mut kernels = body.iter().filter_map(|command| match command.action {
+        Action::Kernel(call) => Some((command.stream, call)),
+        _ => None,
+    });
+    let Some((stream, first)) = kernels.next() else { return false };
+    let writes_flag = |access: &Use| {
+        let Extent { address, bytes, .. } = access.extent;
+        access.writes && address < flag.address + 4 && flag.address < address + bytes as u64
+    };
+    let first_writes = segment.steps[test + 1..].iter().find_map(|step| match &step.op {
+        Op::Launch { uses, .. } => Some(segment.uses[widen(uses)].iter().any(writes_flag)),
+        Op::Copy { to, .. } | Op::Copy2d { to, .. } | Op::Fill { to, .. } => Some(writes_flag(to)),
+        _ => None,
+    });
+    kernels.all(|kernel| kernel.0 == stream)
+        && (first.threads() == 1 || first_writes == Some(false))
+}
+
+/// The most whole elements that one aligned store can write, in bytes.
+fn widest_unit(to: Extent, element: usize) -> usize {
+    let fits = |&unit: &usize| {
+        unit.is_multiple_of(element) && (to.address as usize | to.bytes).is_multiple_of(unit)
+    };
+    [16, 8, 4].into_iter().find(fits).unwrap_or(element)
+}
+
+fn test_at(list: &mut [Command], index: usize) -> &mut Test {
+    match &mut list[index].action {
+        Action::Test(test) => test,
+        _ => unreachable!("an open test's command is a test"),
+    }
+}
+
+fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+impl Sink<'_> {
+    fn push(&mut self, action: Action) {
+        self.commands.list.push(Command { stream: self.stream, site: self.site, action });
+    }
+
+    fn push_kernel(&mut self, function: &'static Function, shape: Shape, words: &[u64]) {
+        self.push(Action::Kernel(KernelCall { function, shape, words: self.commands.words.len() }));
+        self.commands.words.extend_from_slice(words);
+    }
+}

@@ -1,0 +1,285 @@
+//! A lane's streams, and the order between them.
+//!
+//! A record is only a position in a stream. An event is recorded for it when another stream waits
+//! for it or when more work is about to bury it, and a wait that is known to hold already is not
+//! issued. So a graph can stand for any number of records and waits at no cost for each.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::command::KernelCall;
+use super::context::Context;
+use super::handles::{Cell, Event, Stream};
+use crate::backend::Priority;
+use crate::error::Result;
+use crate::segment::{Mark, StreamIndex};
+
+/// How many of a stream's records are kept. A wait for an older one waits for a later one instead.
+const KEPT_RECORDS: usize = 64;
+
+/// The first `position` things that were put on a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Point {
+    pub stream: StreamIndex,
+    position: u64,
+}
+
+pub(super) struct Queues {
+    context: &'static Context,
+    queues: Vec<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// One for each priority, made when first used.
+    streams: [Option<Stream>; 2],
+    priority: Priority,
+    issued: u64,
+    /// The host has waited for this much.
+    finished: u64,
+    /// Whether the present position has been given out, and has no event yet.
+    promised: bool,
+    events: VecDeque<(u64, Arc<Event>)>,
+    marks: VecDeque<Point>,
+    /// How much of each other stream this one has waited for.
+    seen: Vec<u64>,
+    /// The stream's latest steps ran in a graph on another stream, and end at this point there.
+    /// The point is after all that is on this stream, which waits for it before any more work.
+    behind: Option<Point>,
+    /// The last thing issued, if it was a kernel.
+    last_kernel: Option<KernelCall>,
+    latch: Option<Cell>,
+}
+
+impl Queues {
+    pub fn new(context: &'static Context) -> Self {
+        Self { context, queues: Vec::new() }
+    }
+
+    fn queue(&mut self, stream: StreamIndex) -> &mut Queue {
+        if self.queues.len() <= stream.into() {
+            self.queues.resize_with(usize::from(stream) + 1, Queue::default);
+        }
+        &mut self.queues[usize::from(stream)]
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = StreamIndex> + use<> {
+        (0..self.queues.len()).map(|index| index as StreamIndex)
+    }
+
+    /// The end of a stream's work so far.
+    pub fn end(&mut self, stream: StreamIndex) -> Point {
+        let queue = self.queue(stream);
+        queue.behind.unwrap_or(Point { stream, position: queue.issued })
+    }
+
+    /// The same, for a wait that may come after more work.
+    pub fn record(&mut self, stream: StreamIndex) -> Point {
+        let queue = self.queue(stream);
+        queue.promised |= queue.behind.is_none();
+        self.end(stream)
+    }
+
+    /// Notes a record that later segments can name.
+    pub fn add_mark(&mut self, stream: StreamIndex, point: Point) {
+        let marks = &mut self.queue(stream).marks;
+        if marks.len() == KEPT_RECORDS {
+            marks.pop_front();
+        }
+        marks.push_back(point);
+    }
+
+    pub fn find_mark(&mut self, mark: Mark) -> Point {
+        let marks = &self.queue(mark.stream).marks;
+        let found = marks.get(marks.len().saturating_sub(mark.ago as usize + 1));
+        found.copied().unwrap_or_else(|| self.end(mark.stream))
+    }
+
+    pub fn is_finished(&mut self, point: Point) -> bool {
+        self.queue(point.stream).finished >= point.position
+    }
+
+    /// Whether the host has waited for all of a stream's work.
+    pub fn is_idle(&mut self, stream: StreamIndex) -> bool {
+        let end = self.end(stream);
+        self.is_finished(end)
+    }
+
+    /// The stream on which to put one piece of work.
+    pub fn work(&mut self, stream: StreamIndex) -> Result<&Stream> {
+        self.work_after(stream, None).map(|(stream, _)| stream)
+    }
+
+    /// The same, with the kernel that is directly before the work, which may be a kernel too.
+    #[inline]
+    pub fn work_after(
+        &mut self,
+        stream: StreamIndex,
+        kernel: Option<KernelCall>,
+    ) -> Result<(&Stream, Option<KernelCall>)> {
+        if let Some(point) = self.queue(stream).behind {
+            self.issue_wait(stream, point)?;
+            self.queue(stream).behind = None;
+        }
+        let (context, queue) = (self.context, self.queue(stream));
+        queue.advance(context)?;
+        let before = std::mem::replace(&mut queue.last_kernel, kernel);
+        Ok((queue.stream(context)?, before))
+    }
+
+    /// Puts a stream's later work after `point`.
+    pub fn wait(&mut self, stream: StreamIndex, point: Point) -> Result<()> {
+        match &mut self.queue(stream).behind {
+            Some(behind) if behind.stream == point.stream => {
+                behind.position = behind.position.max(point.position);
+                Ok(())
+            }
+            &mut Some(behind) => {
+                self.issue_wait(stream, behind)?;
+                self.queue(stream).behind = None;
+                self.issue_wait(stream, point)
+            }
+            None => self.issue_wait(stream, point),
+        }
+    }
+
+    /// Puts a stream's later work after all of another's so far.
+    pub fn join(&mut self, stream: StreamIndex, other: StreamIndex) -> Result<()> {
+        let end = self.record(other);
+        self.wait(stream, end)
+    }
+
+    /// Notes that `origin` has joined `stream`, and has done that stream's next steps too.
+    pub fn delegate(&mut self, stream: StreamIndex, origin: StreamIndex) {
+        self.queue(stream).behind = Some(self.record(origin));
+    }
+
+    fn issue_wait(&mut self, stream: StreamIndex, point: Point) -> Result<()> {
+        let indices = [stream, point.stream].map(usize::from);
+        let Ok([queue, source]) = self.queues.get_disjoint_mut(indices) else { return Ok(()) };
+        let seen = queue.seen.get(indices[1]).copied().unwrap_or(0);
+        if seen.max(source.finished) >= point.position {
+            return Ok(());
+        }
+        queue.advance(self.context)?;
+        queue.last_kernel = None;
+        let (position, event) = source.event_after(point.position, self.context)?;
+        queue.stream(self.context)?.wait(event)?;
+        raise(&mut queue.seen, indices[1], position);
+        if position == source.issued {
+            for (other, &position) in source.seen.iter().enumerate() {
+                raise(&mut queue.seen, other, position);
+            }
+        }
+        Ok(())
+    }
+
+    /// An event at `point` or after it.
+    pub fn event_for(&mut self, point: Point) -> Result<Arc<Event>> {
+        let (context, queue) = (self.context, self.queue(point.stream));
+        Ok(Arc::clone(queue.event_after(point.position, context)?.1))
+    }
+
+    /// Blocks the host until `point`.
+    pub fn sync(&mut self, point: Point) -> Result<()> {
+        let (context, queue) = (self.context, self.queue(point.stream));
+        if queue.finished >= point.position {
+            return Ok(());
+        }
+        if point.position < queue.issued {
+            let (position, event) = queue.event_after(point.position, context)?;
+            event.sync()?;
+            queue.finished = position;
+            return Ok(());
+        }
+        queue.stream(context)?.sync()?;
+        queue.finished = queue.issued;
+        for other in 0..queue.seen.len() {
+            let seen = self.queues[usize::from(point.stream)].seen[other];
+            self.queues[other].finished = self.queues[other].finished.max(seen);
+        }
+        Ok(())
+    }
+
+    /// Waits for every stream, whatever has failed and whatever is thought to have finished.
+    pub fn drain(&mut self) {
+        for queue in &mut self.queues {
+            for stream in queue.streams.iter().flatten() {
+                let _ = stream.sync();
+            }
+            queue.finished = queue.issued;
+        }
+    }
+
+    pub fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()> {
+        let (context, queue) = (self.context, self.queue(stream));
+        if queue.priority == priority {
+            return Ok(());
+        }
+        let _bound = context.bind()?;
+        let busy = queue.finished < queue.issued;
+        let event = busy.then(|| queue.event_after(queue.issued, context).map(|e| e.1.clone()));
+        let (event, old) = (event.transpose()?, std::mem::replace(&mut queue.priority, priority));
+        queue.last_kernel = None;
+        let joined = event.map_or(Ok(()), |event| queue.stream(context)?.wait(&event));
+        joined.inspect_err(|_| queue.priority = old)
+    }
+
+    /// A bit for each stream of high priority. Streams past the last bit share it.
+    pub fn priorities(&self) -> u64 {
+        let high = self.queues.iter().enumerate().filter(|(_, q)| q.priority == Priority::High);
+        high.fold(0, |bits, (index, _)| bits | 1 << index.min(63))
+    }
+
+    /// The address of a word for the guard of a stream's unrolled loops, which run one at a time.
+    pub fn latch(&mut self, stream: StreamIndex) -> Result<u64> {
+        let (context, queue) = (self.context, self.queue(stream));
+        match &queue.latch {
+            Some(cell) => Ok(cell.address),
+            None => Ok(queue.latch.insert(Cell::on_device(context)?).address),
+        }
+    }
+}
+
+impl Queue {
+    fn stream(&mut self, context: &'static Context) -> Result<&Stream> {
+        match &mut self.streams[self.priority as usize] {
+            Some(stream) => Ok(stream),
+            none => Ok(none.insert(Stream::new(context, self.priority)?)),
+        }
+    }
+
+    /// Moves past the present position, which first gets its event if one was promised.
+    #[inline]
+    fn advance(&mut self, context: &'static Context) -> Result<()> {
+        if self.promised && self.finished < self.issued {
+            self.event_after(self.issued, context)?;
+        }
+        self.promised = false;
+        self.issued += 1;
+        Ok(())
+    }
+
+    /// The earliest event at or after `position`, and where it is.
+    fn event_after(
+        &mut self,
+        position: u64,
+        context: &'static Context,
+    ) -> Result<(u64, &Arc<Event>)> {
+        if self.events.back().is_none_or(|last| last.0 < position) {
+            if self.events.len() == KEPT_RECORDS {
+                self.events.pop_front();
+            }
+            let event = Event::after(self.stream(context)?)?;
+            self.events.push_back((self.issued, Arc::new(event)));
+            self.last_kernel = None;
+        }
+        let (position, event) = &self.events[self.events.partition_point(|e| e.0 < position)];
+        Ok((*position, event))
+    }
+}
+
+fn raise(positions: &mut Vec<u64>, index: usize, position: u64) {
+    positions.resize(positions.len().max(index + 1), 0);
+    positions[index] = positions[index].max(position);
+}

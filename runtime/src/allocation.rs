@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Gpu;
 use crate::lock::lock;
@@ -81,13 +82,13 @@ impl Allocation {
         Ok(Self::assemble(gpu, extent, Backing::Pooled { id, home }, claims))
     }
 
-    /// Pins a vector's elements where they are.
-    pub fn register<T: Send + Sync + 'static>(gpu: &Gpu, mut data: Vec<T>) -> Result<Arc<Self>> {
+    /// Pins a vector's elements where they are, or gives it back if the driver will not.
+    pub fn register<T: Element>(gpu: &Gpu, mut data: Vec<T>) -> Result<Arc<Self>, Vec<T>> {
         let elements = std::ptr::slice_from_raw_parts(data.as_mut_ptr().cast_const(), data.len());
         let extent = Extent::of_slice(elements, Space::Pinned);
-        if extent.bytes > 0 {
-            // SAFETY: the allocation keeps the vector, unchanged, until it has unregistered it.
-            unsafe { gpu.backend().register(extent)? };
+        // SAFETY: the allocation keeps the vector, unchanged, until it has unregistered it.
+        if extent.bytes > 0 && unsafe { gpu.backend().register(extent) }.is_err() {
+            return Err(data);
         }
         let backing = Backing::Registered(Some(Box::new(data)));
         Ok(Self::assemble(gpu, extent, backing, Claims::default()))
@@ -143,10 +144,6 @@ impl Allocation {
             unsafe { self.gpu.backend().unregister(self.extent) };
         }
         Some(owner)
-    }
-
-    pub fn is_registered(&self) -> bool {
-        matches!(self.backing, Backing::Registered(_))
     }
 }
 

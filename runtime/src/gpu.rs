@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::backend::{Backend, cpu, cuda};
+use crate::backend::{Backend, Target, cpu, cuda, probe};
 use crate::buffer::{Device, Pinned};
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ pub(crate) struct Shared {
     transfer_ports: Ports,
     device_pool: Pool,
     pinned_pool: Pool,
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     pub counters: Arc<Counters>,
     pub eager: bool,
     /// What was wrong with the environment, kept for a constructor that cannot fail.
@@ -91,6 +91,7 @@ impl Gpu {
     }
 
     pub(crate) fn from_backend(backend: Arc<dyn Backend>, counters: Arc<Counters>) -> Self {
+        let backend = probe::from_environment(backend);
         let environment = || Ok((settings::seed()?, settings::eager()?, Tracer::open(&*backend)?));
         let ((_, eager, tracer), bad_setting) = match environment() {
             Ok(settings) => (settings, None),
@@ -157,9 +158,11 @@ impl Gpu {
 
     /// Pins a `Vec` or boxed slice where it is, with no copy. [`Pinned::into_vec`] gives it back.
     ///
+    /// Where the driver cannot pin that memory, the elements are copied instead.
+    ///
     /// # Errors
     ///
-    /// If the driver cannot pin the memory.
+    /// If pinned memory is exhausted.
     #[track_caller]
     pub fn register<T: Element>(&self, data: impl Into<Vec<T>>) -> Result<Pinned<T>> {
         self.locate(|| Pinned::register(self, data.into()))
@@ -238,8 +241,8 @@ impl Gpu {
         port.segment.steps.push(step);
         port.segment.replay = Replay::Never;
         // SAFETY: the caller rules out conflicts, and the copy ends before this function does.
-        let outcome = unsafe { port.lane.submit(&port.segment) }
-            .and_then(|()| port.lane.sync(crate::backend::Target::All));
+        let outcome =
+            unsafe { port.lane.submit(&port.segment) }.and_then(|()| port.lane.sync(Target::All));
         if outcome.is_err() {
             port.lane.drain();
         }

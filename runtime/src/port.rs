@@ -7,7 +7,7 @@ use crate::backend::{Backend, Lane, Priority};
 use crate::error::Result;
 use crate::lock::lock;
 use crate::segment::{Segment, StreamIndex};
-use crate::ticket::Ticket;
+use crate::ticket::{Faults, Ticket};
 
 /// With this many busy lanes in the pool, a thread shares one instead of opening another.
 const MOST_PARKED: usize = 64;
@@ -23,6 +23,7 @@ pub(crate) struct Port {
     pub id: u64,
     pub lane: Box<dyn Lane>,
     pub segment: Segment,
+    pub faults: Arc<Faults>,
     streams: Vec<PortStream>,
     /// The thread that used it last.
     thread: u64,
@@ -90,6 +91,7 @@ impl Ports {
             let mut port = parked.remove(index);
             port.thread = thread;
             // Another thread's faults stay with its buffers.
+            port.faults = Arc::default();
             port.streams.iter_mut().for_each(|stream| stream.outstanding = None);
             return Ok(port);
         }
@@ -97,8 +99,14 @@ impl Ports {
             return Ok(parked.remove(0));
         }
         drop(parked);
-        let (lane, segment) = (backend.open()?, Segment::default());
-        Ok(Box::new(Port { id: unique_id(), lane, segment, streams: Vec::new(), thread }))
+        Ok(Box::new(Port {
+            id: unique_id(),
+            lane: backend.open()?,
+            segment: Segment::default(),
+            faults: Arc::default(),
+            streams: Vec::new(),
+            thread,
+        }))
     }
 
     pub fn put(&self, port: Box<Port>) {

@@ -1,22 +1,24 @@
 //! Work that outlives its call, and the claims that it keeps on memory.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use smallvec::SmallVec;
 
 use crate::backend::Fence;
 use crate::error::{Error, Result};
+use crate::lock::lock;
 use crate::segment::StreamIndex;
 
-/// A fence that remembers its outcome, so that the device is asked once, and a fault that is
-/// noticed in passing is kept for the next wait.
+/// A fence that remembers having finished, so that the device is asked once.
 #[derive(Debug)]
 pub(crate) struct Ticket {
     pub fence: Fence,
     pub origin: Origin,
-    fault: OnceLock<Option<Error>>,
-    reported: AtomicBool,
+    faults: Arc<Faults>,
+    /// Other lanes' work that this work waited for. Its faults spoil this work's results too.
+    upstream: Vec<Ticket>,
+    settled: OnceLock<()>,
 }
 
 /// Where a ticket was issued.
@@ -33,19 +35,67 @@ impl Origin {
     }
 }
 
+/// A lane's fault that was noticed in passing, kept for the next wait on its call or a later one.
+#[derive(Debug, Default)]
+pub(crate) struct Faults {
+    /// The call, or zero.
+    call: AtomicU64,
+    fault: Mutex<Option<Error>>,
+}
+
+impl Faults {
+    fn keep(&self, call: u64, fault: Error) {
+        let mut kept = lock(&self.fault);
+        if kept.is_none() {
+            *kept = Some(fault);
+            self.call.store(call, Ordering::Release);
+        }
+    }
+
+    fn concerns(&self, call: u64) -> bool {
+        (1..=call).contains(&self.call.load(Ordering::Acquire))
+    }
+
+    /// Reports, once, a fault of this call or an earlier one.
+    pub fn report(&self, call: u64) -> Result<()> {
+        if !self.concerns(call) {
+            return Ok(());
+        }
+        let mut kept = lock(&self.fault);
+        self.call.store(0, Ordering::Release);
+        kept.take().map_or(Ok(()), Err)
+    }
+}
+
 impl Ticket {
-    pub fn new(fence: Fence, origin: Origin) -> Arc<Self> {
-        Arc::new(Self { fence, origin, fault: OnceLock::new(), reported: AtomicBool::new(false) })
+    pub fn new<'t>(
+        fence: Fence,
+        origin: Origin,
+        faults: &Arc<Faults>,
+        upstream: impl IntoIterator<Item = &'t Self>,
+    ) -> Arc<Self> {
+        let unsettled = |fence, origin, faults: &Arc<Faults>, upstream| Self {
+            fence,
+            origin,
+            faults: Arc::clone(faults),
+            upstream,
+            settled: OnceLock::new(),
+        };
+        // Copies with no upstream of their own, so that tickets never form long chains.
+        let copy = |t: &Self| unsettled(Arc::clone(&t.fence), t.origin, &t.faults, Vec::new());
+        Arc::new(unsettled(fence, origin, faults, upstream.into_iter().map(copy).collect()))
     }
 
     /// Whether the work is known to have finished, with nothing left to report.
     pub fn is_clear(&self) -> bool {
-        self.fault.get().is_some_and(|fault| fault.is_none() || self.reported.load(Relaxed))
+        self.is_settled()
+            && !self.faults.concerns(self.origin.call)
+            && self.upstream.iter().all(Self::is_clear)
     }
 
     /// Whether the work is known to have finished.
     pub fn is_settled(&self) -> bool {
-        self.fault.get().is_some()
+        self.settled.get().is_some()
     }
 
     /// Whether the work has finished, asking the device if need be.
@@ -57,22 +107,26 @@ impl Ticket {
         done
     }
 
-    /// Blocks until the work has finished, and keeps its fault for [`Self::wait`].
-    pub fn settle(&self) -> Option<&Error> {
-        self.fault.get_or_init(|| self.fence.wait().err()).as_ref()
+    /// Blocks until the work has finished, and keeps any fault for a later wait.
+    pub fn settle(&self) {
+        self.settled.get_or_init(|| {
+            if let Err(fault) = self.fence.wait() {
+                self.faults.keep(self.origin.call, fault);
+            }
+            self.upstream.iter().for_each(Self::settle);
+        });
     }
 
-    /// Notes that a successful wait on the ticket's own lane has covered it.
+    /// Notes that a wait on the ticket's own lane has covered it.
     pub fn mark_done(&self) {
-        self.fault.get_or_init(|| None);
+        self.settled.get_or_init(|| self.upstream.iter().for_each(Self::settle));
     }
 
     /// Blocks until the work has finished. A fault is reported once.
     pub fn wait(&self) -> Result<()> {
-        match self.settle() {
-            Some(fault) if !self.reported.swap(true, Relaxed) => Err(fault.clone()),
-            _ => Ok(()),
-        }
+        self.settle();
+        self.upstream.iter().try_for_each(Self::wait)?;
+        self.faults.report(self.origin.call)
     }
 }
 

@@ -2,8 +2,9 @@
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+pub(crate) mod probe;
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -35,6 +36,10 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     /// Whether unwritten device memory should be filled with poison before its first use.
     fn poisons(&self) -> bool {
         false
+    }
+    /// Back ends of one family can copy each other's memory.
+    fn family(&self) -> TypeId {
+        TypeId::of::<Self>()
     }
     fn open(&self) -> Result<Box<dyn Lane>>;
 }

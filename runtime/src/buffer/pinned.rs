@@ -45,7 +45,10 @@ impl<T: Element> Pinned<T> {
 
     pub(crate) fn register(gpu: &Gpu, data: Vec<T>) -> Result<Self> {
         let len = data.len();
-        Ok(Self { allocation: Allocation::register(gpu, data)?, len, element: PhantomData })
+        match Allocation::register(gpu, data) {
+            Ok(allocation) => Ok(Self { allocation, len, element: PhantomData }),
+            Err(data) => Self::copy_of(gpu, &data),
+        }
     }
 
     fn unwritten(gpu: &Gpu, len: usize) -> Result<Self> {

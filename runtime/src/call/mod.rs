@@ -67,6 +67,8 @@ impl<'g> Call<'g> {
             None => (Self::fresh_recorder(info), None),
         };
         let (seats, finished) = (SmallVec::new(), Cell::new(false));
+        #[cfg(feature = "nvtx")]
+        nvtx::range_push!("{}", info.name);
         let mut call = Self { recorder, info, seats, joined, finished, gpus: PhantomData };
         for gpu in gpus {
             let seat = call.record(|recorder, _| recorder.seat(gpu))?;
@@ -164,6 +166,8 @@ impl<'g> Call<'g> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         self.drain_unless_finished();
+        #[cfg(feature = "nvtx")]
+        nvtx::range_pop!();
         if self.joined.is_none() {
             self.recorder.borrow_mut().end();
             // While the thread is ending there is no list, and the recorder is simply dropped.

@@ -41,18 +41,15 @@ impl Drop for Withdraw {
 pub(super) fn invite(stream: &Stream<'_>, callee: &'static str) -> Result<Withdraw> {
     let call = stream.call;
     call.record(|recorder, site| {
-        if !recorder.pipelines.contains(&key(site, callee)) {
+        let (shared, depth) = (Rc::clone(&call.recorder), call.depth() + 1);
+        let invitation = Invitation { recorder: shared, callee, stream: stream.index, depth, site };
+        let is_invited = INVITATION.try_with(|slot| slot.set(Some(invitation))).is_ok();
+        let withdraw = Withdraw;
+        if !(is_invited && recorder.pipelines.contains(&key(site, callee))) {
             recorder.publish()?;
         }
-        let (recorder, depth) = (Rc::clone(&call.recorder), call.depth() + 1);
-        let invitation = Invitation { recorder, callee, stream: stream.index, depth, site };
-        match INVITATION.try_with(|slot| slot.set(Some(invitation))) {
-            Ok(()) => Ok(true),
-            Err(_) => Ok(false),
-        }
+        Ok(withdraw)
     })
-    .and_then(|invited| if invited { Ok(()) } else { call.publish() })
-    .map(|()| Withdraw)
 }
 
 /// The caller's recorder, if the pipeline that is starting is the one that it invited.
@@ -60,15 +57,16 @@ pub(super) fn accept(info: &'static Info) -> Result<Option<(Rc<RefCell<Recorder>
     let Ok(Some(invitation)) = INVITATION.try_with(Cell::take) else { return Ok(None) };
     let Invitation { recorder: shared, callee, stream, depth, site } = invitation;
     let mut recorder = shared.borrow_mut();
-    if !is_marker_of((info.marker)(), callee) || (info.eager && !recorder.is_eager()) {
+    if !is_marker_of((info.marker)(), callee) {
         recorder.publish()?;
         return Ok(None);
     }
     recorder.pipelines.insert(key(site, callee));
     // The callee's first stream is the caller's own, so its others must start from here.
     let start = (info.streams.len() > 1).then(|| recorder.record(stream, site));
+    let was_eager = info.eager.then(|| recorder.set_eager(true)).transpose()?;
     drop(recorder);
-    Ok(Some((shared, Joined { stream, start, depth, opened: RefCell::default() })))
+    Ok(Some((shared, Joined { stream, start, depth, was_eager, opened: RefCell::default() })))
 }
 
 /// Two functions can have the same name, but not at one call site.
@@ -87,6 +85,8 @@ pub(super) struct Joined {
     stream: StreamIndex,
     start: Option<Point>,
     pub depth: u32,
+    /// The caller's setting, if the callee has changed it.
+    was_eager: Option<bool>,
     /// The streams that must rejoin the caller's.
     opened: RefCell<SmallVec<[StreamIndex; 4]>>,
 }
@@ -118,6 +118,9 @@ impl Joined {
     }
 
     pub fn finish(&self, recorder: &mut Recorder, site: Site) -> Result<()> {
+        if let Some(eager) = self.was_eager {
+            recorder.set_eager(eager)?;
+        }
         self.opened.borrow().iter().try_for_each(|&stream| recorder.join(stream, self.stream, site))
     }
 }

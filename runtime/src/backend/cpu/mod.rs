@@ -36,7 +36,7 @@ pub(crate) struct Cpu {
 
 impl Cpu {
     pub fn new(seed: Option<u64>) -> Self {
-        Self::with_memory(seed, physical_memory().unwrap_or(usize::MAX))
+        Self::with_memory(seed, physical_memory().map_or(usize::MAX, |bytes| bytes / 4 * 3))
     }
 
     pub fn with_memory(seed: Option<u64>, bytes: usize) -> Self {

@@ -10,10 +10,10 @@ use smallvec::SmallVec;
 
 use super::{Point, Purpose, Recorder, Site, Stage};
 use crate::allocation::{Allocation, Blank};
-use crate::backend::{Priority, Target};
+use crate::backend::{Fence, Priority, Target};
 use crate::error::Result;
 use crate::segment::{Op, Replay, StreamIndex, Use};
-use crate::ticket::{Claim, Ticket};
+use crate::ticket::{Claim, Origin, Ticket};
 
 /// The allocations that the call has made or used, which it keeps alive.
 #[derive(Default)]
@@ -242,7 +242,7 @@ impl Recorder {
         if is_own || is_awaited {
             return Ok(());
         }
-        if origin.is_on(self.origin(stream).port, stream) && !ticket.is_settled() {
+        if origin.is_on(self.port(stream).id, stream) && !ticket.is_settled() {
             self.note_awaited(stream, ticket);
         } else if ticket.poll() {
             ticket.wait()?;
@@ -270,15 +270,6 @@ impl Recorder {
         self.awaited.push(Awaited { ticket: Arc::clone(ticket), stream, tick });
     }
 
-    /// A stream that has just been opened goes on from where an earlier call left it.
-    pub(super) fn inherit_outstanding(&mut self, stream: StreamIndex) {
-        let outstanding = self.port_mut(stream).outstanding(stream);
-        outstanding.take_if(|ticket| ticket.is_clear());
-        if let Some(ticket) = outstanding.clone() {
-            self.note_awaited(stream, &ticket);
-        }
-    }
-
     /// Retires the tickets that a host wait has covered, and reports their faults.
     pub(super) fn after_host_wait(&mut self) -> Result<()> {
         for track in &mut self.tracks {
@@ -291,13 +282,25 @@ impl Recorder {
             let Awaited { stream, tick, .. } = self.awaited[index];
             if tick <= self.track(stream).done {
                 let Awaited { ticket, .. } = self.awaited.remove(index);
-                if ticket.origin.is_on(self.origin(stream).port, stream) {
+                if ticket.origin.is_on(self.port(stream).id, stream) {
                     ticket.mark_done();
                 }
                 outcome = outcome.and(ticket.wait());
             }
         }
-        outcome
+        outcome?;
+        self.seats.iter().try_for_each(|seat| seat.port.faults.report(self.id))
+    }
+
+    /// Makes a ticket of one of `stream`'s fences.
+    pub(super) fn issue(&self, stream: StreamIndex, fence: Fence) -> Arc<Ticket> {
+        let port = self.port(stream);
+        let upstream = self.awaited.iter().filter(|awaited| {
+            awaited.ticket.origin.port != port.id
+                && self.precedes(awaited.stream, awaited.tick, stream)
+        });
+        let origin = Origin { port: port.id, stream, call: self.id };
+        Ticket::new(fence, origin, &port.faults, upstream.map(|awaited| &*awaited.ticket))
     }
 
     /// A ticket after all of a stream's steps so far.
@@ -307,10 +310,9 @@ impl Recorder {
             return Ok(Arc::clone(ticket));
         }
         self.submit(self.seat_of(stream), Replay::OnRepeat)?;
-        let origin = self.origin(stream);
-        let port = self.port_mut(stream);
-        let ticket = Ticket::new(port.lane.fence(Target::Stream(stream))?, origin);
-        *port.outstanding(stream) = Some(Arc::clone(&ticket));
+        let fence = self.port_mut(stream).lane.fence(Target::Stream(stream))?;
+        let ticket = self.issue(stream, fence);
+        *self.port_mut(stream).outstanding(stream) = Some(Arc::clone(&ticket));
         self.track_mut(stream).ticket = Some((Arc::clone(&ticket), tick));
         Ok(ticket)
     }

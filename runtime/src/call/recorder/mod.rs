@@ -24,7 +24,7 @@ pub(super) use self::order::Point;
 use self::order::{Clock, Snapshots};
 use self::reuse::Spares;
 use super::{Info, Site};
-use crate::backend::{Limits, Priority};
+use crate::backend::{Limits, Priority, Target};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Gpu;
 use crate::port::{Port, unique_id};
@@ -163,8 +163,13 @@ impl Recorder {
         self.track(stream).seat.expect("a stream is opened before it is used")
     }
 
-    pub fn is_eager(&self) -> bool {
-        self.eager
+    /// Switches to plain stream calls or back, for a callee. Gives the setting that it replaces.
+    pub fn set_eager(&mut self, eager: bool) -> Result<bool> {
+        if eager != self.eager {
+            self.submit_all(Replay::OnRepeat)?;
+        }
+        let forced = self.seats.iter().any(|seat| seat.gpu.0.eager);
+        Ok(std::mem::replace(&mut self.eager, eager || forced))
     }
 
     pub fn open(
@@ -176,10 +181,7 @@ impl Recorder {
     ) -> Result<()> {
         self.seats[seat].port.prioritise(stream, priority)?;
         let track = self.track_mut(stream);
-        track.label = label;
-        if track.seat.replace(seat).is_none() {
-            self.inherit_outstanding(stream);
-        }
+        (track.seat, track.label) = (Some(seat), label);
         Ok(())
     }
 
@@ -243,7 +245,7 @@ impl Recorder {
             for ticket in port.tickets().filter(|ticket| ticket.origin.call != self.id) {
                 ticket.settle();
             }
-            port.lane.sync(crate::backend::Target::All).ok();
+            port.lane.sync(Target::All).ok();
             port.lane.drain();
         }
         for track in &mut self.tracks {
@@ -310,6 +312,10 @@ impl Recorder {
 
     fn track_mut(&mut self, stream: StreamIndex) -> &mut Track {
         &mut self.tracks[usize::from(stream)]
+    }
+
+    fn port(&self, stream: StreamIndex) -> &Port {
+        &self.seats[self.seat_of(stream)].port
     }
 
     fn port_mut(&mut self, stream: StreamIndex) -> &mut Port {

@@ -94,7 +94,9 @@ impl Recorder {
         if self.seat_of(point.stream) != seat {
             let target = Target::Mark(self.submitted_mark(point.stream, ordinal)?);
             let fence = self.port_mut(point.stream).lane.fence(target)?;
-            let ticket = Ticket::new(fence, self.origin(point.stream));
+            let port = self.port(point.stream);
+            let origin = Origin { port: port.id, stream: point.stream, call: self.id };
+            let ticket = Ticket::new(fence, origin, &port.faults, []);
             self.await_ticket(stream, &ticket, site);
         } else {
             let op = match self.mark(point.stream, ordinal) {
@@ -187,11 +189,7 @@ impl Recorder {
     pub fn timestamp(&mut self, stream: StreamIndex) -> Result<Arc<Ticket>> {
         self.submit(self.seat_of(stream), Replay::OnRepeat)?;
         let fence = self.port_mut(stream).lane.timestamp(stream)?;
-        Ok(Ticket::new(fence, self.origin(stream)))
-    }
-
-    pub(super) fn origin(&self, stream: StreamIndex) -> Origin {
-        Origin { port: self.seats[self.seat_of(stream)].port.id, stream, call: self.id }
+        Ok(self.issue(stream, fence))
     }
 
     fn block(&mut self, seat: usize, target: Target) -> Result<()> {

@@ -147,7 +147,7 @@ impl Recorder {
         entry.usages.iter().all(|usage| usage.last() <= self.track(usage.stream).done)
     }
 
-    /// Before host code: lets go of orphans, and of any secret that a new buffer has inherited.
+    /// Before host code: lets go of orphans, and publishes the work that new buffers inherit.
     pub(super) fn release_orphans(&mut self) -> Result<()> {
         let must = std::mem::take(&mut self.spares.any_inherits);
         if must || self.spares.may_search(self.buffers.entries.len()) {

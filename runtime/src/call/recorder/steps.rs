@@ -1,7 +1,5 @@
 //! Launches, copies and fills: checking their arguments and adding them to the segment.
 
-use std::any::Any;
-
 use smallvec::SmallVec;
 
 use super::{Recorder, Site};
@@ -135,10 +133,9 @@ impl Recorder {
         reach: Reach,
     ) -> Result<()> {
         let (here, there) = (self.gpu_of(stream), &owner.gpu);
-        let backends: [&dyn Any; 2] = [here.backend(), there.backend()];
         let remedy = if self.find_seat(there).is_none() {
             "make it with the `Gpu` that this pipeline is given, or pass both `Gpu`s and copy it"
-        } else if backends[0].type_id() != backends[1].type_id() {
+        } else if here.backend().family() != there.backend().family() {
             "the CPU and CUDA share no memory, so copy it through a `Vec`"
         } else if reach == Reach::Kernel && region.extent.space == Space::Device {
             "use a stream of that `Gpu`, or copy it to a buffer of this one"

@@ -78,7 +78,15 @@ impl Allocation {
             let extent = Extent { address: ALIGNMENT as u64, bytes, space };
             return Ok(Self::assemble(gpu, extent, Backing::Nothing, Claims::default()));
         }
-        let Block { extent, id, home, claims } = gpu.pool(space).take(bytes, taker)?;
+        let take = || gpu.pool(space).take(bytes, taker);
+        let Block { extent, id, home, claims } = take().or_else(|error| {
+            if error.kind() != ErrorKind::OutOfMemory {
+                return Err(error);
+            }
+            // On some devices both pools draw on the same memory.
+            gpu.trim();
+            take()
+        })?;
         Ok(Self::assemble(gpu, extent, Backing::Pooled { id, home }, claims))
     }
 

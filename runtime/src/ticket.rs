@@ -125,8 +125,11 @@ impl Ticket {
     /// Blocks until the work has finished. A fault is reported once.
     pub fn wait(&self) -> Result<()> {
         self.settle();
-        self.upstream.iter().try_for_each(Self::wait)?;
-        self.faults.report(self.origin.call)
+        let mut outcome = Ok(());
+        for ticket in self.upstream.iter().chain([self]) {
+            outcome = outcome.and(ticket.faults.report(ticket.origin.call));
+        }
+        outcome
     }
 }
 

@@ -196,6 +196,10 @@ impl ProbedLane {
 }
 
 impl Lane for ProbedLane {
+    fn begin(&mut self) {
+        self.inner.begin();
+    }
+
     fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()> {
         self.probe.call("prioritise")?;
         self.inner.prioritise(stream, priority)

@@ -1,1 +1,40 @@
 //! The attribute macros of `gpu-pipeline`. Depend on that crate, which re-exports them.
+
+use gpu_pipeline_compiler::kernel;
+use proc_macro::TokenStream;
+
+/// Makes a function a kernel, which every thread of a launch runs.
+///
+/// `&[T]` parameters are read, `&mut [T]` are read and written, `#[out] &mut [T]` are only written,
+/// and all others are passed by value. Calling the function gives the `Launch` that a stream takes.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `block = 128`, `block = (16, 16)` | the size of a block; any constants of type `usize` |
+/// | `source = ..`, `ptx = ..`, `cubin = ..` | the kernel is foreign, and the function an `unsafe fn` |
+/// | `name = ".."` | the foreign kernel's name, if it is not the function's |
+/// | `headers = [(name, text)]`, `defines = ["N=4"]`, `options = [..]` | how to compile `source` |
+/// | `skip_on_cpu` | without a Rust body, the CPU back end checks only the launch's ordering |
+///
+/// The manual's page on kernels describes the language.
+#[proc_macro_attribute]
+pub fn gpu_kernel(attribute: TokenStream, item: TokenStream) -> TokenStream {
+    kernel::expand_kernel(attribute.into(), item.into()).into()
+}
+
+/// Makes a function or method a helper that kernels and other helpers call. The host cannot.
+///
+/// It has the language of a `#[gpu_kernel]`, takes values, slices and references, and returns a
+/// value.
+#[proc_macro_attribute]
+pub fn gpu_fn(attribute: TokenStream, item: TokenStream) -> TokenStream {
+    kernel::expand_helper(attribute.into(), item.into()).into()
+}
+
+/// Lets buffers and kernels hold a `#[repr(C)]` struct that is `Copy` and has no padding.
+///
+/// It implements `bytemuck`'s `Pod` and `Zeroable`, unless a `#[derive]` below it does.
+#[proc_macro_attribute]
+pub fn gpu_struct(attribute: TokenStream, item: TokenStream) -> TokenStream {
+    kernel::expand_struct(attribute.into(), item.into()).into()
+}

@@ -9,7 +9,7 @@ mod call;
 mod element;
 mod error;
 mod gpu;
-mod kernel;
+pub mod kernel;
 mod lock;
 mod memory;
 mod pending;
@@ -29,7 +29,10 @@ pub use call::{Event, Pitched, Scope, Stream};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::Gpu;
-pub use kernel::launch::Launch;
+pub use gpu_pipeline_macros::{gpu_fn, gpu_kernel, gpu_struct};
+pub use kernel::builtins::{atomic, block, thread, warp};
+pub use kernel::grid::{CountedGrid, Grid};
+pub use kernel::launch::{IntoGrid, Launch};
 pub use pending::Pending;
 pub use stats::Stats;
 pub use timestamp::Timestamp;
@@ -38,6 +41,7 @@ pub use view::{In, InOut, Out};
 /// The names that most programs need. It leaves out `Result`, so that it shadows nothing.
 pub mod prelude {
     pub use crate::{Device, Gpu, Pinned, Priority};
+    pub use crate::{Grid, atomic, block, gpu_fn, gpu_kernel, gpu_struct, thread, warp};
 }
 
 /// What the macros' output needs. Nothing here is stable.
@@ -46,6 +50,7 @@ pub mod __private {
     pub use crate::backend::cuda::testing as cuda;
     pub use crate::backend::probe::{Probe as BackendProbe, cpu_with_memory};
     pub use crate::call::{Call, Guard, Info};
+    pub use crate::kernel::expansion as kernel;
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::{Region, Space};
     pub use crate::view::{Buffer, FromExclusive, FromShared, side};

@@ -12,6 +12,8 @@ pub struct Site {
     pub file: &'static str,
     /// Counted from one.
     pub line: u32,
+    /// The user's text there: what is indexed, or an assertion.
+    pub text: &'static str,
 }
 
 impl fmt::Display for Site {
@@ -27,6 +29,7 @@ pub(crate) enum Cause {
     RangeEnd,
     RangeOrder,
     DivisionByZero,
+    DivisionOverflow,
     ZeroStep,
     ClampOrder,
     Domain,
@@ -46,6 +49,7 @@ impl Cause {
             RangeEnd,
             RangeOrder,
             DivisionByZero,
+            DivisionOverflow,
             ZeroStep,
             ClampOrder,
             Domain,
@@ -76,19 +80,23 @@ impl Fault {
 
     pub(crate) fn into_error(self, kernel: &str) -> Error {
         let (site, cause, [a, b]) = *self.0;
+        let text = site.text;
         let what = match cause {
             Cause::Index => format!(
-                "index {a} is out of bounds for length {b}; a grid is rounded up to whole blocks, \
-                 so test an index against `.len()`"
+                "index {a} is out of bounds for `{text}`, of length {b}; test it against `.len()`, \
+                 and mind that a grid is rounded up to whole blocks"
             ),
-            Cause::RangeEnd => format!("a range ends at {a}, out of bounds for length {b}"),
+            Cause::RangeEnd => {
+                format!("a range ends at {a}, out of bounds for `{text}`, of length {b}")
+            }
             Cause::RangeOrder => format!("a range starts at {a} but ends at {b}"),
             Cause::DivisionByZero => "division by zero".into(),
+            Cause::DivisionOverflow => "dividing the lowest integer by -1 overflows".into(),
             Cause::ZeroStep => "`step_by` has a step of zero".into(),
             Cause::ClampOrder => "`clamp` has a minimum above its maximum, or a NaN bound".into(),
             Cause::Domain => "an integer logarithm or root is undefined for this number".into(),
             Cause::UnwrappedNone => "`unwrap` met `None`".into(),
-            Cause::Panic => "an assertion failed, or the kernel panicked".into(),
+            Cause::Panic => format!("it panicked in `{text}`"),
             Cause::PartialWarp => format!(
                 "warp operations need whole warps, but a block has {a} threads; use a multiple of 32"
             ),

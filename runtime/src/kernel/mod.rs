@@ -1,5 +1,54 @@
-//! What a kernel is at run time.
+//! The bounds and types of the kernel language.
+//!
+//! A generic kernel bounds its type parameters with these traits, and may then use what they
+//! allow:
+//!
+//! ```
+//! use gpu_pipeline::kernel::Float;
+//! use gpu_pipeline::prelude::*;
+//!
+//! #[gpu_kernel]
+//! fn halve<T: Float>(x: &mut [T]) {
+//!     let i = thread::index();
+//!     if i < x.len() {
+//!         x[i] *= 0.5 as T;
+//!     }
+//! }
+//! ```
 
+pub(crate) mod builtins;
+pub(crate) mod cpu;
+mod cuda;
+mod dump;
 mod fault;
+mod foreign;
+pub(crate) mod grid;
+mod lang;
 pub(crate) mod launch;
 pub(crate) mod program;
+
+pub use grid::Dimensions;
+#[cfg(feature = "half")]
+pub use half::{bf16, f16};
+pub use lang::function::Helper;
+pub use lang::number::{Atomic, Float, Integer, Number, Signed};
+pub use lang::value::Data;
+
+/// What `#[gpu_kernel]`, `#[gpu_fn]` and `#[gpu_struct]` expand to.
+#[doc(hidden)]
+pub mod expansion {
+    pub use bytemuck::{Pod, Zeroable};
+
+    pub use super::cpu::builtins::*;
+    pub use super::cuda::{Source, Teamwork};
+    pub use super::fault::Site;
+    pub use super::foreign::{DeviceCode, Foreign, OnCpu, Parameter};
+    pub use super::lang::float::FloatOps;
+    pub use super::lang::function::*;
+    pub use super::lang::integer::{BitOps, IntegerOps, SignedIntegerOps, UnsignedOps};
+    pub use super::lang::number::{NumberOps, SignedOps, cast, from, ge, gt, le, lt};
+    pub use super::lang::reference::*;
+    pub use super::lang::sequence::*;
+    pub use super::lang::value::*;
+    pub use super::launch::{Code, Kernel, arguments, block};
+}

@@ -1,0 +1,167 @@
+// Types, faults and references. Each function here and in the files that follow has a Rust twin
+// of the same name, which the CPU back end runs.
+
+#define FN __device__ __forceinline__
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef i64 isize;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef u64 usize;
+typedef float f32;
+typedef double f64;
+
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+
+template <class To, class From> FN To bit_cast(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+struct Unit {};
+FN bool operator==(Unit, Unit) { return true; }
+
+template <class T, usize N> struct Array { T items[N]; };
+template <class T, usize N> FN bool operator==(const Array<T, N>& a, const Array<T, N>& b) {
+    for (usize i = 0; i < N; i++)
+        if (!(a.items[i] == b.items[i])) return false;
+    return true;
+}
+template <class A, class T> FN A repeat(T item) {
+    A array;
+    for (T& place : array.items) place = item;
+    return array;
+}
+
+template <class A, class B = Unit, class C = Unit, class D = Unit, class E = Unit, class F = Unit,
+          class G = Unit, class H = Unit>
+struct Tuple {
+    A m_0; B m_1; C m_2; D m_3; E m_4; F m_5; G m_6; H m_7;
+    FN bool operator==(const Tuple& o) const {
+        return m_0 == o.m_0 && m_1 == o.m_1 && m_2 == o.m_2 && m_3 == o.m_3 && m_4 == o.m_4 &&
+               m_5 == o.m_5 && m_6 == o.m_6 && m_7 == o.m_7;
+    }
+};
+template <class A, class... Rest> FN auto tuple(A a, Rest... rest) {
+    return Tuple<A, Rest...>{a, rest...};
+}
+
+template <class T> struct Option {
+    bool is_some;
+    T value;
+    FN bool operator==(const Option& o) const {
+        return is_some == o.is_some && (!is_some || value == o.value);
+    }
+};
+template <class T> FN Option<T> some(T value) { return {true, value}; }
+
+enum Cause : u32 {
+    INDEX = 1, RANGE_END, RANGE_ORDER, DIVISION_BY_ZERO, DIVISION_OVERFLOW, ZERO_STEP, CLAMP_ORDER,
+    DOMAIN_ERROR, UNWRAPPED_NONE, PANIC, PARTIAL_WARP,
+};
+
+// A place in the source, and where to report a fault there.
+struct Site { u64* record; u32 kernel, number; };
+
+// What a thread knows beyond the hardware's indices, which a counted launch cannot use.
+struct Context {
+    u64* record;
+    u32 kernel;
+    u64 block, blocks, threads;
+    FN Site site(u32 number) const { return {record, kernel, number}; }
+};
+
+// A trap would poison the CUDA context. A thread that has exited counts as having arrived at every
+// barrier, so the rest of its block goes on.
+[[noreturn]] __device__ __noinline__ void report(u64* record, u64 head, u64 a, u64 b) {
+    if (*(volatile u64*)record == 0 && atomicCAS(record, 0ull, head) == 0) {
+        record[1] = a;
+        record[2] = b;
+    }
+    exit_thread();
+}
+[[noreturn]] FN void fail(Site site, Cause cause, u64 a = 0, u64 b = 0) {
+    report(site.record, u64(site.kernel) << 32 | site.number << 8 | cause, a, b);
+}
+
+// Ends a loop that may be waiting for a thread that has faulted.
+FN void watch(const Context& cx, u32& trips) {
+    if (COOPERATIVE && (++trips & 4095) == 0 && *(volatile u64*)cx.record != 0) exit_thread();
+}
+
+FN Unit check(bool holds, Site site) {
+    if (!holds) fail(site, PANIC);
+    return {};
+}
+
+template <class T> FN bool is_some(Option<T> o) { return o.is_some; }
+template <class T> FN bool is_none(Option<T> o) { return !o.is_some; }
+template <class T> FN T unwrap_or(Option<T> o, T other) { return o.is_some ? o.value : other; }
+template <class T> FN T unwrap(Option<T> o, Site site) {
+    if (!o.is_some) fail(site, UNWRAPPED_NONE);
+    return o.value;
+}
+template <class T> FN Option<T> copied(Option<T*> o) {
+    return o.is_some ? some(*o.value) : Option<T>{};
+}
+
+// A reference is a pointer or a `Slice`. rustc has checked who may read and write through it.
+template <class T> struct Slice {
+    T* items;
+    usize length;
+    Slice() = default;
+    FN Slice(T* items, usize length) : items(items), length(length) {}
+    template <usize N> FN Slice(Array<T, N>* array) : items(array->items), length(N) {}
+};
+
+template <class T> FN T* borrow(T& value) { return &value; }
+template <class T> FN T* borrow(T* reference) { return reference; }
+template <class T> FN Slice<T> borrow(Slice<T> slice) { return slice; }
+
+template <class T> FN Slice<T> slice(Slice<T> s) { return s; }
+template <class T, usize N> FN Slice<T> slice(Array<T, N>* array) { return array; }
+
+template <class R> FN usize len(R r) { return slice(r).length; }
+template <class R> FN bool is_empty(R r) { return len(r) == 0; }
+template <class R> FN auto get_unchecked(R r, usize i, Site = {}) { return slice(r).items + i; }
+template <class R> FN auto index(R r, usize i, Site site) {
+    if (i >= len(r)) fail(site, INDEX, i, len(r));
+    return get_unchecked(r, i);
+}
+template <class R> FN auto get(R r, usize i) {
+    return Option<decltype(slice(r).items)>{i < len(r), get_unchecked(r, i)};
+}
+template <class R> FN auto range(R r, usize start, usize end, Site site) {
+    if (start > end) fail(site, RANGE_ORDER, start, end);
+    if (end > len(r)) fail(site, RANGE_END, end, len(r));
+    return decltype(slice(r))(get_unchecked(r, start), end - start);
+}
+template <class R> FN auto range_from(R r, usize start, Site site) {
+    return range(r, start, len(r), site);
+}
+template <class R> FN auto range_through(R r, usize start, usize last, Site site) {
+    if (last == ~0ull) fail(site, RANGE_END, last, len(r));
+    return range(r, start, last + 1, site);
+}
+template <class T> FN Unit exchange(T* a, T* b) {
+    T held = *a;
+    *a = *b;
+    *b = held;
+    return {};
+}
+template <class R> FN Unit swap(R r, usize i, usize j, Site site) {
+    auto first = index(r, i, site);
+    return exchange(first, index(r, j, site));
+}
+template <class R, class T> FN Unit fill(R r, T value) {
+    for (usize i = 0; i < len(r); i++) slice(r).items[i] = value;
+    return {};
+}

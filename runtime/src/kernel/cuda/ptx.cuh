@@ -1,0 +1,16 @@
+// All that is written in assembly, so that a host compiler can be given something else.
+
+[[noreturn]] __device__ __forceinline__ void exit_thread() {
+    asm volatile("exit;");
+    __builtin_unreachable();
+}
+__device__ __forceinline__ float widen_f16(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+__device__ __forceinline__ unsigned short narrow_f16(float value) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}

@@ -1,0 +1,86 @@
+// A thread's place in its launch, and how a launch starts.
+
+#ifndef GP_PROLOGUE
+#define GP_PROLOGUE
+#endif
+#ifdef GPU_PIPELINE_COUNTED
+constexpr bool COUNTED = true;
+#else
+constexpr bool COUNTED = false;
+#endif
+
+typedef Tuple<usize, usize, usize> Xyz;
+FN auto xy(Xyz v) { return tuple(v.m_0, v.m_1); }
+
+// With a fixed block, these are constants and ranges that remove most checks on shared memory.
+FN u32 size_along(u32 fixed, u32 actual) { return fixed ? fixed : actual; }
+FN u32 place_along(u32 fixed, u32 actual) {
+    if (fixed) __builtin_assume(actual < fixed);
+    return fixed == 1 ? 0 : actual;
+}
+FN Xyz block_size_3d(const Context&) {
+    return {size_along(BLOCK_X, blockDim.x), size_along(BLOCK_Y, blockDim.y),
+            size_along(BLOCK_Z, blockDim.z)};
+}
+FN Xyz thread_local_3d(const Context&) {
+    return {place_along(BLOCK_X, threadIdx.x), place_along(BLOCK_Y, threadIdx.y),
+            place_along(BLOCK_Z, threadIdx.z)};
+}
+FN usize block_size(const Context& cx) {
+    Xyz size = block_size_3d(cx);
+    return u32(size.m_0) * u32(size.m_1) * u32(size.m_2);
+}
+FN usize thread_rank(const Context& cx) {
+    Xyz size = block_size_3d(cx), at = thread_local_3d(cx);
+    return (u32(at.m_2) * u32(size.m_1) + u32(at.m_1)) * u32(size.m_0) + u32(at.m_0);
+}
+FN usize block_index(const Context& cx) { return cx.block; }
+FN usize block_count(const Context& cx) { return cx.blocks; }
+FN usize thread_index(const Context& cx) { return cx.block * block_size(cx) + thread_rank(cx); }
+FN usize thread_count(const Context& cx) { return cx.threads; }
+FN Xyz block_index_3d(const Context& cx) {
+    return COUNTED ? Xyz{cx.block, 0, 0} : Xyz{blockIdx.x, blockIdx.y, blockIdx.z};
+}
+FN Xyz block_count_3d(const Context& cx) {
+    return COUNTED ? Xyz{cx.blocks, 1, 1} : Xyz{gridDim.x, gridDim.y, gridDim.z};
+}
+FN Xyz thread_index_3d(const Context& cx) {
+    Xyz block = block_index_3d(cx), size = block_size_3d(cx), at = thread_local_3d(cx);
+    return {block.m_0 * size.m_0 + at.m_0, block.m_1 * size.m_1 + at.m_1,
+            block.m_2 * size.m_2 + at.m_2};
+}
+FN Xyz thread_count_3d(const Context& cx) {
+    Xyz blocks = block_count_3d(cx), size = block_size_3d(cx);
+    return {blocks.m_0 * size.m_0, blocks.m_1 * size.m_1, blocks.m_2 * size.m_2};
+}
+FN usize warp_lane(const Context& cx) { return thread_rank(cx) % 32; }
+FN usize warp_index(const Context& cx) { return thread_rank(cx) / 32; }
+
+struct Control { u64* record; u64 kernel; u32* guard; u32* latch; u32* count; u64 times, cap; };
+
+template <class Body> FN void launch(const Control& control, Body body) {
+    Context cx{control.record, u32(control.kernel)};
+    cx.block = u64(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    if (control.guard) {
+        u32 live = *control.guard;
+        if (control.latch && thread_index(cx) == 0) *control.latch = live;
+        if (!live) return;
+    }
+    u64 size = block_size(cx);
+    if constexpr (COUNTED) {
+        u64 count = *control.count;
+        count = __umul64hi(count, control.times) ? control.cap
+                                                 : min(count * control.times, control.cap);
+        cx.blocks = count / size + (count % size != 0);
+        cx.threads = COLLECTIVE ? cx.blocks * size : count;
+        for (; cx.block < cx.blocks; cx.block += gridDim.x) {
+            if (COLLECTIVE || thread_index(cx) < count) body(cx);
+            // The next virtual block reuses this one's shared memory.
+            if (COLLECTIVE) __syncthreads();
+        }
+    } else {
+        cx.blocks = u64(gridDim.z * gridDim.y) * gridDim.x;
+        cx.threads = cx.blocks * size;
+        body(cx);
+    }
+}

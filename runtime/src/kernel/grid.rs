@@ -1,0 +1,252 @@
+//! How many threads a launch has, and how they form blocks.
+
+use super::launch::{Count, IntoGrid, Kernel, Resolved, Shape};
+use crate::error::Result;
+use crate::view::In;
+
+/// The block of a grid of one, two and three dimensions, where nothing else sets it.
+const DEFAULT_BLOCKS: [[u32; 3]; 3] = [[256, 1, 1], [32, 8, 1], [32, 4, 2]];
+const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+/// Stands for a negative size too, so that both are refused when the grid is launched.
+const TOO_LARGE: u64 = u64::MAX;
+
+/// A size in one to three dimensions: `n`, `(width, height)` or `(width, height, depth)`, of
+/// integers.
+pub trait Dimensions: Copy {
+    #[doc(hidden)]
+    const RANK: usize;
+    #[doc(hidden)]
+    fn sizes(self) -> [u64; 3];
+}
+
+/// One dimension.
+pub trait Length: Copy {
+    fn length(self) -> u64;
+}
+
+macro_rules! lengths {
+    ($($t:ty)*) => {$(
+        impl Length for $t {
+            #[inline]
+            fn length(self) -> u64 {
+                self.try_into().unwrap_or(TOO_LARGE)
+            }
+        }
+
+        impl Dimensions for $t {
+            const RANK: usize = 1;
+            #[inline]
+            fn sizes(self) -> [u64; 3] {
+                [self.length(), 1, 1]
+            }
+        }
+    )*};
+}
+
+// An unsuffixed literal is an `i32`.
+lengths!(usize u64 u32 u16 i32);
+
+impl<W: Length, H: Length> Dimensions for (W, H) {
+    const RANK: usize = 2;
+    fn sizes(self) -> [u64; 3] {
+        [self.0.length(), self.1.length(), 1]
+    }
+}
+
+impl<W: Length, H: Length, D: Length> Dimensions for (W, H, D) {
+    const RANK: usize = 3;
+    fn sizes(self) -> [u64; 3] {
+        [self.0.length(), self.1.length(), self.2.length()]
+    }
+}
+
+/// A launch's blocks, their size and their dynamic shared memory.
+///
+/// Unless [`Grid::block`] or the kernel's attribute sets it, a block has 256 threads.
+///
+/// ```
+/// use gpu_pipeline::Grid;
+///
+/// let explicit = Grid::new(132, 512).shared::<f32>(4096);
+/// let tiled = Grid::covering((1920, 1080)).block((16, 16));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Grid {
+    sizes: [u64; 3],
+    unit: Unit,
+    rank: usize,
+    block: Option<[u64; 3]>,
+    shared_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unit {
+    Blocks,
+    Threads,
+}
+
+impl Grid {
+    /// `blocks` blocks of `threads` threads each, as in CUDA's `<<<blocks, threads>>>`.
+    pub fn new(blocks: impl Dimensions, threads: impl Dimensions) -> Self {
+        Self::blocks(blocks).block(threads)
+    }
+
+    /// This many blocks.
+    pub fn blocks(blocks: impl Dimensions) -> Self {
+        Self { unit: Unit::Blocks, ..Self::covering(blocks) }
+    }
+
+    /// At least this many threads, rounded up to whole blocks.
+    pub fn covering<D: Dimensions>(threads: D) -> Self {
+        let sizes = threads.sizes();
+        Self { sizes, unit: Unit::Threads, rank: D::RANK, block: None, shared_bytes: 0 }
+    }
+
+    /// As many threads as `count[0]` holds when the launch starts, with no trip to the host.
+    ///
+    /// A kernel with barriers or warp operations runs for whole blocks, and any other for exactly
+    /// that many threads.
+    pub fn counted_by(count: In<'_, u32>) -> CountedGrid<'_> {
+        CountedGrid { count, times: 1, cap: u64::MAX, grid: Self::blocks(1) }
+    }
+
+    /// Sets the size of a block.
+    pub fn block(self, threads: impl Dimensions) -> Self {
+        Self { block: Some(threads.sizes()), ..self }
+    }
+
+    /// Gives each block `len` elements of [`block::dynamic_shared`](crate::block::dynamic_shared).
+    pub fn shared<T>(self, len: usize) -> Self {
+        Self { shared_bytes: len.saturating_mul(size_of::<T>()), ..self }
+    }
+
+    #[inline]
+    fn threads_in_block(&self, kernel: &Kernel) -> Result<[u32; 3]> {
+        let Some(asked) = self.block else {
+            return Ok(kernel.block.unwrap_or(DEFAULT_BLOCKS[self.rank - 1]));
+        };
+        let size = asked.iter().fold(1, |size, &n| n.saturating_mul(size));
+        if !(1..=1024).contains(&size) {
+            let reason = format!("a block has from 1 to 1024 threads, not {}", spell(asked));
+            return Err(kernel.refuse(reason));
+        }
+        match kernel.block.map(|fixed| fixed.map(u64::from)) {
+            Some(fixed) if fixed != asked => Err(kernel.refuse(format!(
+                "its attribute demands blocks of {} threads, but the grid has blocks of {}",
+                spell(fixed),
+                spell(asked)
+            ))),
+            _ => Ok(asked.map(|n| n as u32)),
+        }
+    }
+
+    #[inline]
+    fn shape(&self, kernel: &Kernel) -> Result<Shape> {
+        let threads = self.threads_in_block(kernel)?;
+        let [x, y, z] = threads;
+        let divisors = match self.unit {
+            Unit::Blocks => [1; 3],
+            Unit::Threads if self.rank == 1 => [x * y * z, 1, 1],
+            Unit::Threads => threads,
+        };
+        let mut blocks = [0; 3];
+        for axis in 0..self.rank {
+            match u32::try_from(self.sizes[axis].div_ceil(divisors[axis].into())) {
+                Ok(count) if count <= MOST_BLOCKS[axis] => blocks[axis] = count,
+                _ => return Err(kernel.refuse(self.too_large(axis))),
+            }
+        }
+        blocks[self.rank..].fill(1);
+        let shared_bytes = u32::try_from(self.shared_bytes).map_err(|_| {
+            kernel.refuse("its shared memory is past 4 GiB, and a GPU has about 100 to 200 KiB")
+        })?;
+        Ok(Shape { blocks, threads, shared_bytes })
+    }
+
+    #[cold]
+    fn too_large(&self, axis: usize) -> String {
+        let unit = if self.unit == Unit::Blocks { "blocks" } else { "threads" };
+        format!(
+            "a grid of {} {unit} is past the limit of {} blocks along {}; let each thread do more",
+            spell(self.sizes),
+            MOST_BLOCKS[axis],
+            ["x", "y", "z"][axis]
+        )
+    }
+}
+
+fn spell(sizes: [u64; 3]) -> String {
+    let rank = sizes.iter().rposition(|&n| n != 1).map_or(1, |last| last + 1);
+    let word = |&n| if n == TOO_LARGE { "(negative or huge)".into() } else { format!("{n}") };
+    sizes[..rank].iter().map(word).collect::<Vec<String>>().join(" x ")
+}
+
+/// A grid whose thread count is in device memory. See [`Grid::counted_by`].
+#[derive(Debug)]
+#[must_use]
+pub struct CountedGrid<'a> {
+    count: In<'a, u32>,
+    times: u64,
+    cap: u64,
+    grid: Grid,
+}
+
+impl CountedGrid<'_> {
+    /// Multiplies the number of threads: `times(32)` gives each item a warp.
+    pub fn times(self, factor: usize) -> Self {
+        let scale = |n: u64| n.saturating_mul(factor as u64);
+        Self { times: scale(self.times), cap: scale(self.cap), ..self }
+    }
+
+    /// Limits the number of threads so far. A tight limit also makes the launch cheaper.
+    pub fn at_most(self, threads: usize) -> Self {
+        Self { cap: self.cap.min(threads as u64), ..self }
+    }
+
+    /// Sets the size of a block.
+    pub fn block(self, threads: impl Dimensions) -> Self {
+        Self { grid: self.grid.block(threads), ..self }
+    }
+
+    /// Gives each block `len` elements of [`block::dynamic_shared`](crate::block::dynamic_shared).
+    pub fn shared<T>(self, len: usize) -> Self {
+        Self { grid: self.grid.shared::<T>(len), ..self }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, D: Dimensions> IntoGrid<'a> for D {
+    #[inline]
+    fn resolve(self, kernel: &Kernel) -> Result<Resolved<'a>> {
+        Grid::covering(self).resolve(kernel)
+    }
+}
+
+impl<'a> IntoGrid<'a> for Grid {
+    #[inline]
+    fn resolve(self, kernel: &Kernel) -> Result<Resolved<'a>> {
+        Ok(Resolved { shape: self.shape(kernel)?, count: None })
+    }
+}
+
+impl<'a> IntoGrid<'a> for CountedGrid<'a> {
+    fn resolve(self, kernel: &Kernel) -> Result<Resolved<'a>> {
+        let region = self.count.region;
+        if !kernel.is_generated() {
+            return Err(kernel.refuse(
+                "a foreign kernel cannot take `Grid::counted_by`; give it a fixed grid, and the \
+                 count as an argument",
+            ));
+        }
+        if self.count.is_empty() {
+            return Err(kernel.refuse(format!("its count, `{}`, is empty", region.name)));
+        }
+        let mut shape = self.grid.shape(kernel)?;
+        let most = self.cap.div_ceil(shape.block_size() as u64);
+        shape.blocks[0] = most.clamp(1, MOST_BLOCKS[0].into()) as u32;
+        let count = Count { address: region.extent.address, times: self.times, cap: self.cap };
+        Ok(Resolved { shape, count: Some((count, region)) })
+    }
+}

@@ -1,0 +1,394 @@
+//! A kernel's references.
+//!
+//! Many threads hold `&mut [T]` to one buffer at once, which real references must not, so a
+//! kernel's are raw pointers with a lifetime and an access. All threads of a launch take turns on
+//! one host thread, so their races give wrong numbers and nothing worse.
+
+use std::marker::PhantomData;
+
+use super::value::Value;
+use crate::kernel::cuda::Source;
+use crate::kernel::fault::{Cause, Fault, Outcome, Site};
+
+/// The access of `&`.
+#[derive(Clone, Copy, Debug)]
+pub struct Read;
+/// The access of an `#[out]` parameter.
+#[derive(Clone, Copy, Debug)]
+pub struct Write;
+/// The access of `&mut`.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadWrite;
+
+/// An access that allows reading.
+#[diagnostic::on_unimplemented(
+    message = "this reads an `#[out]` parameter, which may be unwritten",
+    label = "an `#[out]` parameter can only be written",
+    note = "keep the value in a variable, or remove `#[out]` from the parameter"
+)]
+pub trait Readable: Copy {}
+impl Readable for Read {}
+impl Readable for ReadWrite {}
+
+/// An access that allows writing.
+#[diagnostic::on_unimplemented(
+    message = "this writes through a `&` reference",
+    label = "it can only be read",
+    note = "declare the parameter or reference with `&mut`"
+)]
+pub trait Writable: Copy {}
+impl Writable for Write {}
+impl Writable for ReadWrite {}
+
+/// An access that includes the access `A`.
+pub trait Grants<A> {}
+impl<A: Readable> Grants<Read> for A {}
+impl<A: Writable> Grants<Write> for A {}
+impl<A: Readable + Writable> Grants<ReadWrite> for A {}
+
+/// `&T` or `&mut T`. It points to a valid `T`, which it may write if `A` is [`Writable`].
+#[derive(Clone, Copy, Debug)]
+pub struct Ref<'a, T, A>(*mut T, PhantomData<(&'a (), A)>);
+
+/// `&[T]` or `&mut [T]`, with the promise of a [`Ref`] for each element.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice<'a, T, A>(*mut T, usize, PhantomData<(&'a (), A)>);
+
+impl<'a, T> Ref<'a, T, Read> {
+    #[inline(always)]
+    pub(crate) fn shared(value: &'a T) -> Self {
+        Self((&raw const *value).cast_mut(), PhantomData)
+    }
+}
+
+impl<'a, T> Slice<'a, T, Read> {
+    #[inline(always)]
+    pub(crate) fn shared(items: &'a [T]) -> Self {
+        Self(items.as_ptr().cast_mut(), items.len(), PhantomData)
+    }
+}
+
+impl<'a, T, A> Slice<'a, T, A> {
+    /// # Safety
+    ///
+    /// The elements are valid and aligned for `'a`, and no other host thread conflicts with `A`.
+    pub(crate) unsafe fn new(items: *mut T, len: usize) -> Self {
+        Self(items, len, PhantomData)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, index: usize) -> Option<Ref<'a, T, A>> {
+        // SAFETY: the element is within the slice.
+        if index < self.1 { Some(Ref(unsafe { self.0.add(index) }, PhantomData)) } else { None }
+    }
+}
+
+/// Makes a reference to a variable. A variable that holds a reference has inherent methods of the
+/// same names, which win and return that reference: this is how `x[i]` and `p.field` dereference.
+pub trait Variable: Sized {
+    /// `&self`.
+    #[inline(always)]
+    fn gpu_borrow(&self) -> Ref<'_, Self, Read> {
+        Ref::shared(self)
+    }
+    /// `&mut self`.
+    #[inline(always)]
+    fn gpu_borrow_mut(&mut self) -> Ref<'_, Self, ReadWrite> {
+        Ref(self, PhantomData)
+    }
+}
+
+impl<T> Variable for T {}
+
+/// A [`Ref`] or a [`Slice`].
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a reference")]
+pub trait Reference {
+    /// Its access.
+    type Access;
+    /// The same reference, read-only.
+    type Shared;
+    /// Gives up writing.
+    fn downgrade(self, proof: Readability) -> Self::Shared;
+}
+
+/// Only [`share`] can make one, after checking the access.
+pub struct Readability(());
+
+macro_rules! references {
+    ($($name:ident($($field:tt)*) $cuda:literal,)*) => {$(
+        impl<T, A> $name<'_, T, A> {
+            /// See [`Variable`].
+            #[inline(always)]
+            pub fn gpu_borrow(self) -> Self {
+                self
+            }
+            /// See [`Variable`].
+            #[inline(always)]
+            pub fn gpu_borrow_mut(self) -> Self {
+                self
+            }
+        }
+
+        impl<'a, T, A> Reference for $name<'a, T, A> {
+            type Access = A;
+            type Shared = $name<'a, T, Read>;
+            #[inline(always)]
+            fn downgrade(self, _: Readability) -> Self::Shared {
+                $name($(self.$field,)* PhantomData)
+            }
+        }
+
+        impl<T: Value, A: Copy> Value for $name<'_, T, A> {
+            fn cuda_type(source: &mut Source) -> String {
+                format!($cuda, T::cuda_type(source))
+            }
+            fn cuda_value(&self, _: &mut Source) -> String {
+                unreachable!("no constant holds a kernel's reference")
+            }
+        }
+    )*};
+}
+
+references! {
+    Ref(0) "{}*",
+    Slice(0 1) "Slice<{}>",
+}
+
+/// A reference to a slice or an array.
+#[diagnostic::on_unimplemented(
+    message = "this is not a slice or an array",
+    label = "its reference has the type `{Self}`"
+)]
+pub trait Items<'a>: Copy {
+    /// The element type.
+    type Item;
+    /// Its access.
+    type Access;
+    /// All of the elements.
+    fn slice(self) -> Slice<'a, Self::Item, Self::Access>;
+}
+
+impl<'a, T: Copy, A: Copy> Items<'a> for Slice<'a, T, A> {
+    type Item = T;
+    type Access = A;
+    #[inline(always)]
+    fn slice(self) -> Self {
+        self
+    }
+}
+
+impl<'a, T: Copy, A: Copy, const N: usize> Items<'a> for Ref<'a, [T; N], A> {
+    type Item = T;
+    type Access = A;
+    #[inline(always)]
+    fn slice(self) -> Slice<'a, T, A> {
+        Slice(self.0.cast(), N, PhantomData)
+    }
+}
+
+/// What can be given where `&[T]` or `&mut [T]` is declared.
+#[diagnostic::on_unimplemented(message = "expected a reference to a slice or array of `{T}`")]
+pub trait AsSlice<'a, T, A>: Copy {
+    /// The coercion.
+    fn coerce(self) -> Slice<'a, T, A>;
+}
+
+impl<'a, R: Items<'a, Access: Grants<A>>, A> AsSlice<'a, R::Item, A> for R {
+    #[inline(always)]
+    fn coerce(self) -> Slice<'a, R::Item, A> {
+        let slice = self.slice();
+        Slice(slice.0, slice.1, PhantomData)
+    }
+}
+
+/// What can be given where `&T` or `&mut T` is declared.
+#[diagnostic::on_unimplemented(message = "expected a reference to `{T}`, found `{Self}`")]
+pub trait AsRef<'a, T, A>: Copy {
+    /// The coercion.
+    fn coerce(self) -> Ref<'a, T, A>;
+}
+
+impl<'a, T: Copy, B: Copy + Grants<A>, A> AsRef<'a, T, A> for Ref<'a, T, B> {
+    #[inline(always)]
+    fn coerce(self) -> Ref<'a, T, A> {
+        Ref(self.0, PhantomData)
+    }
+}
+
+type Element<'a, R> = Ref<'a, <R as Items<'a>>::Item, <R as Items<'a>>::Access>;
+type Part<'a, R> = Slice<'a, <R as Items<'a>>::Item, <R as Items<'a>>::Access>;
+
+/// The place `*r`.
+#[inline(always)]
+pub fn deref<R: Reference>(r: R) -> R {
+    r
+}
+
+/// `&place`.
+#[inline(always)]
+pub fn share<R: Reference<Access: Readable>>(place: R) -> R::Shared {
+    place.downgrade(Readability(()))
+}
+
+/// `&mut place`.
+#[inline(always)]
+pub fn lend<R: Reference<Access: Writable>>(place: R) -> R {
+    place
+}
+
+/// Reads a place.
+#[inline(always)]
+pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>) -> T {
+    // SAFETY: a `Ref` points to a valid `T`.
+    unsafe { *place.0 }
+}
+
+/// A place on which a `#[gpu_fn]` method can be called.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot call this method on a slice",
+    note = "slices have `len`, `is_empty`, `get`, `get_mut`, `get_unchecked`, `get_unchecked_mut`, `swap` and `fill`, and `for` loops over them"
+)]
+pub trait Receiver {
+    /// What the place holds.
+    type Value;
+    /// Reads it.
+    fn receiver(self) -> Self::Value;
+}
+
+impl<T: Copy, A: Readable> Receiver for Ref<'_, T, A> {
+    type Value = T;
+    #[inline(always)]
+    fn receiver(self) -> T {
+        load(self)
+    }
+}
+
+/// Writes a place.
+#[inline(always)]
+pub fn store<T: Copy, A: Writable>(place: Ref<'_, T, A>, value: T) {
+    // SAFETY: a writable `Ref` may write, and no real reference to its target is alive.
+    unsafe { *place.0 = value }
+}
+
+/// The place `whole.field`.
+#[inline(always)]
+pub fn field<'a, T, F, A>(whole: Ref<'a, T, A>, pick: impl Fn(&T) -> &F) -> Ref<'a, F, A> {
+    // SAFETY: a `Ref` points to a valid `T`, and the reference ends before any write.
+    let address = std::ptr::from_ref(pick(unsafe { &*whole.0 })).addr();
+    let offset = address.wrapping_sub(whole.0.addr());
+    assert!(offset <= size_of::<T>() - size_of::<F>(), "a kernel cannot follow `Deref`");
+    Ref(whole.0.with_addr(address).cast(), PhantomData)
+}
+
+/// The number of elements.
+#[inline(always)]
+pub fn len<'a>(items: impl Items<'a>) -> usize {
+    items.slice().1
+}
+
+/// Whether there are no elements.
+#[inline(always)]
+pub fn is_empty<'a>(items: impl Items<'a>) -> bool {
+    len(items) == 0
+}
+
+/// The element at `i`, if there is one.
+#[inline(always)]
+pub fn get<'a, R: Items<'a>>(items: R, i: usize) -> Option<Element<'a, R>> {
+    items.slice().get(i)
+}
+
+/// The place `items[i]`.
+#[inline(always)]
+pub fn index<'a, R: Items<'a>>(items: R, i: usize, site: &'static Site) -> Outcome<Element<'a, R>> {
+    match get(items, i) {
+        Some(element) => Ok(element),
+        None => Err(Fault::new(site, Cause::Index, [i as u64, len(items) as u64])),
+    }
+}
+
+/// The element at `i`. Only the CPU back end checks the index.
+///
+/// # Safety
+///
+/// `i` is less than the length.
+#[inline(always)]
+pub unsafe fn get_unchecked<'a, R: Items<'a>>(
+    items: R,
+    i: usize,
+    site: &'static Site,
+) -> Outcome<Element<'a, R>> {
+    index(items, i, site)
+}
+
+/// The place `items[start..end]`.
+#[inline(always)]
+pub fn range<'a, R: Items<'a>>(
+    items: R,
+    start: usize,
+    end: usize,
+    site: &'static Site,
+) -> Outcome<Part<'a, R>> {
+    if start > end {
+        Err(Fault::new(site, Cause::RangeOrder, [start as u64, end as u64]))
+    } else if end > len(items) {
+        Err(Fault::new(site, Cause::RangeEnd, [end as u64, len(items) as u64]))
+    } else {
+        Ok(Slice(items.slice().0.wrapping_add(start), end - start, PhantomData))
+    }
+}
+
+/// The place `items[start..]`.
+#[inline(always)]
+pub fn range_from<'a, R: Items<'a>>(
+    items: R,
+    start: usize,
+    site: &'static Site,
+) -> Outcome<Part<'a, R>> {
+    range(items, start, len(items), site)
+}
+
+/// The place `items[start..=last]`.
+#[inline(always)]
+pub fn range_through<'a, R: Items<'a>>(
+    items: R,
+    start: usize,
+    last: usize,
+    site: &'static Site,
+) -> Outcome<Part<'a, R>> {
+    range(items, start, last.saturating_add(1), site)
+}
+
+/// `Option::copied`.
+#[inline(always)]
+pub fn copied<T: Copy, A: Readable>(option: Option<Ref<'_, T, A>>) -> Option<T> {
+    option.map(load)
+}
+
+/// `mem::swap`.
+#[inline(always)]
+pub fn exchange<T: Copy, A: Readable + Writable, B: Readable + Writable>(
+    a: Ref<'_, T, A>,
+    b: Ref<'_, T, B>,
+) {
+    let held = load(a);
+    store(a, load(b));
+    store(b, held);
+}
+
+/// Swaps two elements.
+#[inline(always)]
+pub fn swap<'a, R: Items<'a, Item: Copy, Access: Readable + Writable>>(
+    items: R,
+    i: usize,
+    j: usize,
+    site: &'static Site,
+) -> Outcome<()> {
+    exchange(index(items, i, site)?, index(items, j, site)?);
+    Ok(())
+}
+
+/// Sets every element.
+pub fn fill<'a, R: Items<'a, Item: Copy, Access: Writable>>(items: R, value: R::Item) {
+    (0..).map_while(|i| get(items, i)).for_each(|place| store(place, value));
+}

@@ -124,7 +124,7 @@ impl Foreign {
 
     pub(super) fn program(&self, name: &'static str) -> Program {
         let image = match self.code {
-            DeviceCode::Ptx(text) => Image::Ptx(without_byte_order_mark(text)),
+            DeviceCode::Ptx(text) => Image::Ptx(text),
             DeviceCode::Cubin(bytes) => Image::Cubin(bytes),
             DeviceCode::Source { text, headers, defines, options } => {
                 let defines = defines.iter().map(|define| format!("-D{define}"));

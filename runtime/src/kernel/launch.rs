@@ -9,7 +9,7 @@ use super::fault::Outcome;
 use super::foreign::Foreign;
 use super::lang::function::{Request, Want};
 use super::lang::value::{Argument, Data};
-use super::program::Program;
+use super::program::{Image, Program};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Region;
 use crate::view::{In, InOut, Out};
@@ -42,6 +42,14 @@ impl Kernel {
     /// Whether it takes a control parameter and waits for the launch before it.
     pub(crate) fn is_generated(&self) -> bool {
         matches!(self.code, Code::Generated(_))
+    }
+
+    /// The part of a launch's words that the device code takes.
+    pub(crate) fn device_words<'w>(&self, words: &'w [u64]) -> &'w [u64] {
+        match &self.code {
+            Code::Generated(_) => words,
+            Code::Foreign(foreign) => &words[..foreign.words()],
+        }
     }
 
     /// Builds its device code, which takes long enough to be worth keeping.
@@ -118,6 +126,18 @@ pub struct Launch<'a> {
     pub(crate) words: SmallVec<[u64; 36]>,
     /// Each buffer, and whether it is written.
     pub(crate) buffers: SmallVec<[(&'a Region, bool); 16]>,
+}
+
+/// The CUDA C++ of a launch's kernel, for the project's tests.
+///
+/// # Errors
+///
+/// If the kernel is past a limit.
+pub fn cuda_source(launch: &Launch<'_>) -> Result<Option<String>> {
+    Ok(match launch.kernel.program()?.image {
+        Image::Source { text, .. } => Some(text),
+        Image::Ptx(_) | Image::Cubin(_) => None,
+    })
 }
 
 /// A step's view of a buffer, as a kernel's argument.

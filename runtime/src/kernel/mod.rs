@@ -50,5 +50,5 @@ pub mod expansion {
     pub use super::lang::reference::*;
     pub use super::lang::sequence::*;
     pub use super::lang::value::*;
-    pub use super::launch::{Code, Kernel, arguments, block};
+    pub use super::launch::{Code, Kernel, arguments, block, cuda_source};
 }

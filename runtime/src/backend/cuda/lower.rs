@@ -132,7 +132,7 @@ impl Lowering {
                 self.context.resident_threads / knob!("K_WAVE", 2) / u64::from(shape.threads[0]);
             shape.blocks[0] = shape.blocks[0].min(enough.max(1) as u32);
         }
-        sink.push_kernel(function, shape, words);
+        sink.push_kernel(function, shape, kernel.device_words(words));
         if let Origin::Generated(_) = function.origin {
             sink.commands.words.extend(control.words());
             sink.commands.kernels |= Charge::bit_of(function.id);

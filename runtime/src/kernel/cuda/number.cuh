@@ -161,7 +161,7 @@ template <class T> FN T powi(T a, i32 n) {
 template <class T> FN T to_degrees(T a) { return T(a * decltype(+a)(57.29577951308232)); }
 template <class T> FN T to_radians(T a) { return T(a * decltype(+a)(0.017453292519943295)); }
 template <class T> FN bool is_nan(T a) { return a != a; }
-template <class T> FN bool is_infinite(T a) { return abs(a) == __builtin_huge_valf(); }
-template <class T> FN bool is_finite(T a) { return abs(a) < __builtin_huge_valf(); }
+template <class T> FN bool is_infinite(T a) { return abs(a) == from_bits<f32>(0x7f800000); }
+template <class T> FN bool is_finite(T a) { return abs(a) < from_bits<f32>(0x7f800000); }
 template <class T> FN f32 to_f32(T a) { return cast<f32>(a); }
 template <class T> FN f64 to_f64(T a) { return cast<f64>(a); }

@@ -1,5 +1,6 @@
-// All that is written in assembly, so that a host compiler can be given something else.
+// The assembly that every kernel needs, set apart so that a host compiler can be given something else.
 
+#ifdef __CUDA_ARCH__
 [[noreturn]] __device__ __forceinline__ void exit_thread() {
     asm volatile("exit;");
     __builtin_unreachable();
@@ -14,3 +15,4 @@ __device__ __forceinline__ unsigned short narrow_f16(float value) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
 }
+#endif

@@ -5,7 +5,7 @@
 use std::fmt::LowerExp;
 
 use super::number::{
-    Float, Integer, Number, NumberOps, Scalar, Signed, SignedOps, conversions, inlined,
+    Float, Integer, Number, NumberOps, Scalar, Signed, SignedOps, cast, conversions, inlined,
 };
 use super::value::{Comparable, Data, Kind, Value};
 use crate::kernel::cuda::Source;
@@ -67,15 +67,13 @@ trait Widen {
     fn widen(self) -> Self::Wide;
 }
 
-/// The shortest decimal that reads back as the same value.
-fn spell<T: LowerExp + Copy + Into<f64>>(value: T, suffix: &str) -> String {
-    let exact: f64 = value.into();
-    let sign = if exact.is_sign_negative() { "-" } else { "" };
-    match exact {
-        _ if exact.is_nan() => format!("({sign}__builtin_nan{suffix}(\"\"))"),
-        _ if exact.is_infinite() => format!("({sign}__builtin_huge_val{suffix}())"),
-        _ => format!("({value:e}{suffix})"),
+/// The shortest decimal that reads back as the same value, if C++ has a literal for it.
+fn spell<T: FloatOps + LowerExp>(value: T, ty: &str, suffix: &str) -> String {
+    if T::is_finite(value) {
+        return format!("({value:e}{suffix})");
     }
+    let bits: u64 = cast(T::to_bits(value));
+    format!("__builtin_bit_cast({ty}, Unsigned<{ty}>({bits:#x}ull))")
 }
 
 macro_rules! float {
@@ -169,8 +167,8 @@ macro_rules! number {
     };
 }
 
-float!(f32, Float, u32, f32, of_f32, std::convert::identity, |value| spell(value, "f"));
-float!(f64, Float, u64, f64, of_f64, std::convert::identity, |value| spell(value, ""));
+float!(f32, Float, u32, f32, of_f32, std::convert::identity, |value| spell(value, "f32", "f"));
+float!(f64, Float, u64, f64, of_f64, std::convert::identity, |value| spell(value, "f64", ""));
 number!(f32, 0.0, 1.0);
 number!(f64, 0.0, 1.0);
 

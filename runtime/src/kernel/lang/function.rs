@@ -59,11 +59,11 @@ fn conjure<F: Copy>() -> F {
 
 /// A constant's value. The closure lets the description evaluate it, wherever it is in scope.
 #[inline(always)]
-pub fn constant<C: Constant, F: Fn() -> &'static C>(_: Slot<F>, get: F) -> C::Value {
+pub fn constant<C: Constant, F: Fn() -> C>(_: Slot<F>, get: F) -> C::Value {
     get().value()
 }
 
-/// A reference to a constant.
+/// A reference to a constant, so that indexing a table does not copy it.
 #[inline(always)]
 pub fn constant_place<C: Constant, F: Fn() -> &'static C>(_: Slot<F>, get: F) -> C::Place {
     get().place()
@@ -84,10 +84,7 @@ pub mod hole {
     }
 
     /// See [`super::constant`].
-    pub fn constant<C: Constant, F: Fn() -> &'static C + Copy>(
-        source: &mut Source,
-        _: Slot<F>,
-    ) -> String {
+    pub fn constant<C: Constant, F: Fn() -> C + Copy>(source: &mut Source, _: Slot<F>) -> String {
         conjure::<F>()().describe_value(source)
     }
 

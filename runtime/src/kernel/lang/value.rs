@@ -165,13 +165,13 @@ tuples! {
     message = "a kernel cannot use a constant of type `{Self}`",
     note = "kernels take numbers, `bool`, arrays, slices, tuples, `Option` and structs marked `#[gpu_struct]`"
 )]
-pub trait Constant: 'static {
+pub trait Constant: Copy + 'static {
     /// What the name evaluates to.
     type Value;
     /// What it is indexed through.
     type Place;
     /// On the CPU.
-    fn value(&'static self) -> Self::Value;
+    fn value(self) -> Self::Value;
     /// On the CPU, without a copy.
     fn place(&'static self) -> Self::Place;
     /// A C++ expression for [`Self::value`].
@@ -185,8 +185,8 @@ impl<T: Value + 'static> Constant for T {
     type Value = T;
     type Place = Ref<'static, T, Read>;
     #[inline(always)]
-    fn value(&'static self) -> T {
-        *self
+    fn value(self) -> T {
+        self
     }
     #[inline(always)]
     fn place(&'static self) -> Self::Place {
@@ -205,7 +205,7 @@ impl<T: Value> Constant for &'static [T] {
     type Value = Slice<'static, T, Read>;
     type Place = Self::Value;
     #[inline(always)]
-    fn value(&'static self) -> Self::Value {
+    fn value(self) -> Self::Value {
         Slice::shared(self)
     }
     #[inline(always)]
@@ -225,7 +225,7 @@ impl<T: Value, const N: usize> Constant for &'static [T; N] {
     type Value = Ref<'static, [T; N], Read>;
     type Place = Self::Value;
     #[inline(always)]
-    fn value(&'static self) -> Self::Value {
+    fn value(self) -> Self::Value {
         Ref::shared(self)
     }
     #[inline(always)]

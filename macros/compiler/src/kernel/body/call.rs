@@ -49,7 +49,7 @@ impl Body {
             return Ok(code);
         }
         match (&*module, &*name) {
-            ("mem" | "", "size_of" | "align_of") => Ok(self.holes.constant("constant", call)),
+            ("mem" | "", "size_of" | "align_of") => Ok(self.holes.constant(call)),
             ("mem", "swap") => self.exchange(function, call),
             ("cmp", "min" | "max") => {
                 check_count(function, call.args.len(), 2)?;

@@ -22,7 +22,7 @@ impl Body {
         match expr {
             Expr::Lit(literal) => self.literal(&literal.lit, None),
             Expr::Path(path) => Ok(self.name(expr, &path.path)),
-            Expr::Const(_) => Ok(self.holes.constant("constant", expr)),
+            Expr::Const(_) => Ok(self.holes.constant(expr)),
             Expr::Binary(binary) => self.binary(binary),
             Expr::Unary(unary) => self.unary(expr, unary),
             Expr::Cast(cast) => self.cast(cast),
@@ -74,7 +74,7 @@ impl Body {
             Some((ident, cuda, false)) => Code { rust: ident.into_token_stream(), cuda },
             Some((ident, cuda, true)) => self.now(Code { rust: ident.into_token_stream(), cuda }),
             None if ends_in(path, "None") => self.braces(&quote!(#expr), path.span(), ""),
-            None => self.holes.constant("constant", expr),
+            None => self.holes.constant(expr),
         }
     }
 

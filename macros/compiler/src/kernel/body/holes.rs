@@ -71,13 +71,20 @@ impl Holes {
         Code { rust: quote_spanned!(generated(at)=> #rt::tie(#slot, #literal)), cuda }
     }
 
-    /// `kind` is `constant` for its value, or `constant_place` for a reference to it.
-    pub fn constant(&mut self, kind: &str, constant: &impl ToTokens) -> Code {
+    pub fn constant(&mut self, constant: &impl ToTokens) -> Code {
+        self.evaluated("constant", &constant.to_token_stream(), constant.span())
+    }
+
+    pub fn constant_place(&mut self, constant: &impl ToTokens) -> Code {
         let at = constant.span();
+        self.evaluated("constant_place", &quote_spanned!(generated(at)=> &#constant), at)
+    }
+
+    fn evaluated(&mut self, kind: &str, constant: &TokenStream, at: Span) -> Code {
         let (rt, (slot, cuda)) = (runtime(at), self.slot(kind, at, None));
         let kind = Ident::new(kind, generated(at));
         Code {
-            rust: quote_spanned!(generated(at)=> #rt::#kind(#slot, || const { &#constant })),
+            rust: quote_spanned!(generated(at)=> #rt::#kind(#slot, || const { #constant })),
             cuda,
         }
     }

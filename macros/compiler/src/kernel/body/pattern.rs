@@ -212,7 +212,7 @@ impl Body {
 
     /// A constant in a pattern. Passing it to `eq` makes rustc refuse one that C++ cannot compare.
     fn compared(&mut self, constant: &impl ToTokens, matching: &mut Matching) -> String {
-        let (at, code) = (constant.span(), self.holes.constant("constant", constant));
+        let (at, code) = (constant.span(), self.holes.constant(constant));
         let (rt, value) = (runtime(at), code.rust);
         matching.constants.push(quote_spanned!(generated(at)=> #rt::eq(#value, #constant)));
         code.cuda

@@ -78,7 +78,7 @@ impl Body {
         place.code = match (root, self.named_variable(root)) {
             (_, Some((ident, cuda, false))) => borrowed(&ident, &cuda),
             (_, Some((ident, cuda, true))) => self.now(borrowed(&ident, &cuda)),
-            (Expr::Path(_) | Expr::Const(_), None) => self.holes.constant("constant_place", root),
+            (Expr::Path(path), None) if !self.is_generic(path) => self.holes.constant_place(root),
             (Expr::Unary(unary), None) if matches!(unary.op, UnOp::Deref(_)) => {
                 let Code { rust, cuda } = self.operand(&mut place, &unary.expr)?;
                 let rt = runtime(at);
@@ -90,6 +90,13 @@ impl Body {
             }
         };
         Ok(place)
+    }
+
+    /// rustc does not let a constant be borrowed for ever if its type is a parameter.
+    fn is_generic(&self, path: &syn::ExprPath) -> bool {
+        let first = path.path.segments.first();
+        path.qself.is_some()
+            || first.is_some_and(|first| self.type_parameters.contains(&first.ident))
     }
 
     /// A value that is used together with a place.

@@ -1,5 +1,6 @@
 //! The proof of ordering. This module sees integer ids only, never syntax or spans.
 
+mod dependence;
 pub mod ir;
 mod limit;
 mod math;
@@ -22,7 +23,7 @@ use report::Report;
 pub fn check(program: &Program) -> Result<Report, Limit> {
     Limit::admit(program)?;
     let survey = survey::Survey::new(program)?;
-    let faults = walk::walk(&survey, None)?;
+    let faults = walk::walk(&survey, walk::Purpose::Faults)?;
     let may_compile = faults.iter().all(|fault| fault.unless.is_some());
     let needless = if may_compile { needless::find(&survey, &faults) } else { Vec::new() };
     Ok(Report { faults, needless })

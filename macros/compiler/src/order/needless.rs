@@ -7,19 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Limit;
 use super::ir::{AccessId, EventId, LabelId, Op, Program, SiteId, Slot, Stmt, StreamId, each_stmt};
 use super::report::{Fault, Needless, Proviso};
 use super::state::{Holder, Mark};
 use super::survey::Survey;
-use super::walk::walk;
-
-/// Why an ordering is wanted.
-#[derive(Clone, Copy)]
-pub enum Demand {
-    Always,
-    /// Only if this access turns out to be to host memory.
-    IfOnHost(AccessId),
-}
+use super::walk::{Purpose, faults_of, walk};
 
 /// What a walk has learnt about each wait.
 #[derive(Default)]
@@ -52,7 +45,13 @@ impl Needs {
     }
 
     /// Notes that `holder` had to be after a mark, and was so itself or because the host was.
-    pub fn rely(&mut self, mark: &Mark, holder: Holder, [itself, host]: [bool; 2], demand: Demand) {
+    pub fn rely(
+        &mut self,
+        mark: &Mark,
+        holder: Holder,
+        [itself, host]: [bool; 2],
+        unless: Option<Proviso>,
+    ) {
         if host && self.is_settled(mark, Holder::Host) {
             return;
         }
@@ -64,9 +63,11 @@ impl Needs {
         for site in chain(mark, route) {
             let is_host_wait =
                 || mark.via.iter().any(|via| via.site == site && via.to == Holder::Host);
-            match (self.waits.get_mut(&site), replacement, demand) {
+            let access =
+                mark.origin.filter(|_| unless == Some(Proviso::OnDevice)).map(|o| o.access);
+            match (self.waits.get_mut(&site), replacement, access) {
                 (Some(wait), Some(pair), _) if is_host_wait() => _ = wait.instead.insert(pair),
-                (Some(wait), _, Demand::IfOnHost(access)) => _ = wait.if_on_device.insert(access),
+                (Some(wait), _, Some(access)) => _ = wait.if_on_device.insert(access),
                 _ => _ = self.needed.insert(site),
             }
         }
@@ -110,7 +111,7 @@ pub fn find(survey: &Survey, faults: &[Fault]) -> Vec<Needless> {
             waits.push(stmt.site);
         }
     });
-    if waits.is_empty() || walk(survey, Some(&mut needs)).is_err() {
+    if waits.is_empty() || walk(survey, Purpose::Needs(&mut needs)).is_err() {
         return Vec::new();
     }
     let mut needless: Vec<_> = waits.into_iter().filter_map(|site| needs.verdict(site)).collect();
@@ -126,6 +127,21 @@ pub fn find(survey: &Survey, faults: &[Fault]) -> Vec<Needless> {
     }
 }
 
+/// Those of some waits that can simply go, all together. The caller must confirm it.
+pub fn removable(program: &Program, may_go: &dyn Fn(SiteId) -> bool) -> Result<Vec<SiteId>, Limit> {
+    let mut needs = Needs::default();
+    let mut candidates = Vec::new();
+    each_stmt(&program.body, &mut |stmt| match stmt.op {
+        Op::Wait { .. } | Op::Sync(_) if may_go(stmt.site) => candidates.push(stmt.site),
+        Op::Wait { .. } | Op::Sync(_) => _ = needs.needed.insert(stmt.site),
+        _ => {}
+    });
+    walk(&Survey::new(program)?, Purpose::Needs(&mut needs))?;
+    let is_idle = |wait: Needless| wait.instead.is_empty() && wait.if_on_device.is_empty();
+    candidates.retain(|&site| needs.verdict(site).is_some_and(is_idle));
+    Ok(candidates)
+}
+
 /// Whether taking the advice brings no fault beyond the known ones and those that it warns of.
 fn is_confirmed(program: &Program, known: &[Fault], needless: &[Needless]) -> bool {
     let cause = |fault: &Fault| {
@@ -138,9 +154,7 @@ fn is_confirmed(program: &Program, known: &[Fault], needless: &[Needless]) -> bo
             && fault.earlier.as_ref().is_some_and(|earlier| on_device.contains(&earlier.access));
         is_excused || known.contains(&cause(fault))
     };
-    let advised = without(program, needless);
-    let faults = Survey::new(&advised).and_then(|survey| walk(&survey, None));
-    faults.is_ok_and(|faults| faults.iter().all(is_expected))
+    faults_of(&without(program, needless)).is_ok_and(|faults| faults.iter().all(is_expected))
 }
 
 /// A program with some waits replaced as advised.

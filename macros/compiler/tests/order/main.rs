@@ -1,4 +1,10 @@
 //! Tests of the checker and the scheduler, on their own input and with no Rust front end.
 
+mod generate;
+mod judge;
 mod notation;
+mod random;
+mod scheduling;
+mod simulate;
+mod trace;
 mod verdicts;

@@ -29,7 +29,7 @@ pub fn parse(text: &str) -> Program {
     let stmts = syn::Block::parse_within.parse_str(text).unwrap_or_else(|e| panic!("{e}:\n{text}"));
     let mut reader = Reader::default();
     let mut body = reader.block(&stmts);
-    reader.line = text.lines().count() + 1;
+    reader.line = text.split('\n').count();
     body.push(reader.stmt(Op::Return { written: vec![], pending: vec![] }));
     let Reader { streams, events, natural, .. } = reader;
     Program { body, streams: streams.count, events: events.count, natural }

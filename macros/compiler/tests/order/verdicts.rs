@@ -77,3 +77,23 @@ fn check_file(file: &str, with_needless: bool) {
 fn bugs_and_patterns_from_real_projects() {
     check_file(include_str!("programs/field.txt"), false);
 }
+
+#[test]
+fn rings() {
+    check_file(include_str!("programs/rings.txt"), false);
+}
+
+#[test]
+fn ranges_lists_and_coverage() {
+    check_file(include_str!("programs/ranges.txt"), false);
+}
+
+#[test]
+fn control_flow_and_provisos() {
+    check_file(include_str!("programs/flow.txt"), false);
+}
+
+#[test]
+fn needless_waits() {
+    check_file(include_str!("programs/needless.txt"), true);
+}

@@ -27,21 +27,23 @@ impl Math {
         Some(facts)
     }
 
-    /// Solves some equation for a stale leaf.
+    /// Solves some equation for a stale leaf. Only a linear solution will do, since any other
+    /// would nest deeper on each trip, and one that is not a constant says the most.
     fn stale_equation(&mut self, facts: &Facts) -> Option<(Substitution, Claim)> {
+        let mut solutions = Vec::new();
         for bound in facts.bounds() {
-            let Some(value) = bound.range.as_point() else { continue };
+            let Some(value) = bound.range.as_point().filter(|_| self.is_linear(bound.form)) else {
+                continue;
+            };
             let zero = Term { form: bound.form, offset: -value };
             for leaf in self.leaves(bound.form).to_vec() {
-                if matches!(self.meaning(leaf), Atom::Stale(_))
-                    && let Some(solution) = self.solve_for(zero, leaf)
-                {
-                    let in_range = self.claim(solution, self.atom_range(leaf));
-                    return Some((Substitution::one(leaf, solution), in_range));
+                if matches!(self.meaning(leaf), Atom::Stale(_)) {
+                    solutions.extend(self.solve_for(zero, leaf).map(|solution| (leaf, solution)));
                 }
             }
         }
-        None
+        let (leaf, solution) = *solutions.iter().min_by_key(|(_, term)| term.form == Form::ZERO)?;
+        Some((Substitution::one(leaf, solution), self.claim(solution, self.atom_range(leaf))))
     }
 
     fn stale_product(&self, facts: &Facts) -> Option<Product> {

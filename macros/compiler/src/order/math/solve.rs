@@ -32,10 +32,7 @@ impl Math {
         }
         self.spend(4 * (context.bounds().len() + question.bounds().len()));
         let Some(relevant) = self.relevant(context, question) else { return false };
-        let independent = |bound: &Bound| {
-            self.as_atom(bound.form).is_some_and(|atom| self.leaves(bound.form) == [atom])
-        };
-        if relevant.bounds().iter().all(independent) {
+        if relevant.bounds().iter().all(|bound| self.as_leaf(bound.form).is_some()) {
             return true;
         }
         if let Some(&answer) = self.answers.get(relevant.bounds()) {
@@ -179,7 +176,9 @@ impl Math {
         }
         factors.sort_unstable();
         factors.dedup();
-        let given = problem.certain.clone();
+        let mut given = problem.certain.clone();
+        // The longer facts go first, since they bring in products that the shortest can then use.
+        given.sort_by_key(|(term, _)| self.sum(term.form).len() == 1);
         for factor in factors {
             let natural = factor.iter().all(|&atom| {
                 let says_so =

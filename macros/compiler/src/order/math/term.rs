@@ -114,6 +114,16 @@ impl Math {
         }
     }
 
+    pub fn as_leaf(&self, form: Form) -> Option<AtomId> {
+        self.as_atom(form).filter(|&atom| self.leaves(form) == [atom])
+    }
+
+    /// Whether a form is a sum of multiples of leaves.
+    pub fn is_linear(&self, form: Form) -> bool {
+        let is_leaf = |product: &Product| self.atom_leaves(product[0]) == &product[..];
+        self.sum(form).iter().all(|(product, _)| product.len() == 1 && is_leaf(product))
+    }
+
     /// Splits a form into a factor and the one form that all its multiples share.
     pub(super) fn primitive(&mut self, form: Form) -> (Form, i64) {
         if let Some(known) = self.forms[form.0 as usize].primitive {

@@ -1,5 +1,118 @@
 //! Chooses streams, events and host waits for a program written in sequential order.
+//!
+//! 1. A walk finds which steps each statement depends on.
+//! 2. `outline` groups steps into units, and `cover` deals the units out to streams.
+//! 3. `orders` gives every dependence a wait of its own, which is plainly enough.
+//! 4. `prune` takes away the waits that the checker shows to be needless.
+//! 5. The checker verifies the result. If it cannot, a more cautious plan is tried, down to one
+//!    stream, so nothing here has to be trusted.
 
+mod cover;
+mod orders;
+mod outline;
 mod plan;
+mod prune;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use plan::{Awaited, Constraints, Order, Schedule};
+
+use super::Limit;
+use super::dependence::Dependences;
+use super::ir::{AccessId, Program};
+use super::report::{Fault, Proviso, Report};
+use super::survey::Survey;
+use super::walk::{Purpose, faults_of, walk};
+use outline::Outline;
+
+/// The most streams that a schedule uses.
+pub const MAX_STREAMS: u32 = 8;
+/// With more ways than this to switch conditional host waits on, they are all made unconditional.
+const MAX_VARIANTS: usize = 8;
+
+/// How much overlap a plan tries for, most first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ambition {
+    /// Trips go round a ring of streams, even if each depends on the last that used its stream.
+    Rings,
+    /// Only independent trips go round a ring.
+    IndependentRings,
+    /// Each step has one stream.
+    Paths,
+    Serial,
+}
+
+/// Schedules a program whose steps are all on one stream, and verifies the schedule.
+///
+/// The report holds the faults that no schedule cures, such as a read of unwritten memory, or
+/// host code that needs a wait where `constraints` forbid one. It lists no needless waits.
+///
+/// # Errors
+/// If the program is too large to check.
+pub fn schedule(program: &Program, constraints: &Constraints) -> Result<(Schedule, Report), Limit> {
+    Limit::admit(program)?;
+    let survey = Survey::new(program)?;
+    let dependences = |is_serial| {
+        let mut dependences = Dependences { is_serial, ..Dependences::default() };
+        walk(&survey, Purpose::Dependences(&mut dependences)).map(|_| dependences)
+    };
+    let outline = Outline::new(&survey, constraints);
+    if let Ok(dependences) = dependences(false) {
+        let mut last_units = None;
+        for ambition in [Ambition::Rings, Ambition::IndependentRings, Ambition::Paths] {
+            let draft = orders::draft(&outline, &dependences, ambition);
+            if last_units.replace(draft.ring_sizes()) != last_units
+                && let Ok((schedule, report)) = finish(program, draft)
+                && report.faults.iter().all(|fault| fault.fix.is_none() || outline.bars_cure(fault))
+            {
+                return Ok((schedule, report));
+            }
+        }
+    }
+    finish(program, orders::draft(&outline, &dependences(true)?, Ambition::Serial))
+}
+
+fn finish(program: &Program, draft: orders::Draft) -> Result<(Schedule, Report), Limit> {
+    let mut schedule = prune::prune(program, draft)?;
+    if variants(&schedule).len() > MAX_VARIANTS {
+        for order in schedule.before.values_mut().flatten() {
+            if let Order::Sync { if_on_host, .. } = order {
+                if_on_host.clear();
+            }
+        }
+    }
+    let faults = verify(program, &schedule)?;
+    Ok((schedule, Report { faults, needless: Vec::new() }))
+}
+
+/// Groups the accesses that conditional host waits name by which of the waits they switch on.
+fn variants(schedule: &Schedule) -> Vec<BTreeSet<AccessId>> {
+    let mut waits_of: BTreeMap<AccessId, Vec<usize>> = BTreeMap::new();
+    for (at, order) in schedule.before.values().flatten().enumerate() {
+        if let Order::Sync { if_on_host, .. } = order {
+            if_on_host.iter().for_each(|&access| waits_of.entry(access).or_default().push(at));
+        }
+    }
+    let mut groups: BTreeMap<Vec<usize>, BTreeSet<AccessId>> = BTreeMap::new();
+    for (access, waits) in waits_of {
+        groups.entry(waits).or_default().insert(access);
+    }
+    groups.into_values().collect()
+}
+
+/// The faults that remain whichever accesses turn out to be to host memory. More waits never add a
+/// fault, so it is enough to check each access with only the waits that it switches on itself.
+fn verify(program: &Program, schedule: &Schedule) -> Result<Vec<Fault>, Limit> {
+    let variants = variants(schedule);
+    let hinges_on = |fault: &Fault, accesses: &BTreeSet<AccessId>| {
+        fault.unless == Some(Proviso::OnDevice)
+            && fault.earlier.as_ref().is_some_and(|earlier| accesses.contains(&earlier.access))
+    };
+    let mut faults = faults_of(&schedule.apply_where(program, &|_| false))?;
+    faults.retain(|fault| !variants.iter().any(|accesses| hinges_on(fault, accesses)));
+    for accesses in &variants {
+        let variant = schedule.apply_where(program, &|access| accesses.contains(&access));
+        faults.extend(faults_of(&variant)?.into_iter().filter(|fault| hinges_on(fault, accesses)));
+    }
+    Ok(faults)
+}

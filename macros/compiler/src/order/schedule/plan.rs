@@ -55,6 +55,12 @@ pub enum Awaited {
     All,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Side {
+    Before,
+    After,
+}
+
 impl Schedule {
     /// The program with its steps on their streams and every order added.
     pub fn apply(&self, program: &Program) -> Program {
@@ -63,18 +69,30 @@ impl Schedule {
 
     /// The same, with a conditional host wait only where `on_host` holds of one of its accesses.
     pub fn apply_where(&self, program: &Program, on_host: &dyn Fn(AccessId) -> bool) -> Program {
-        let ops = |orders: Option<&Vec<Order>>| -> Vec<Op> {
-            orders.into_iter().flatten().filter_map(|order| order.op(on_host)).collect()
-        };
+        self.apply_noting(program, on_host, &mut |_, _| {})
+    }
+
+    /// The same, telling `note` the new site of each order.
+    pub(super) fn apply_noting(
+        &self,
+        program: &Program,
+        on_host: &dyn Fn(AccessId) -> bool,
+        note: &mut dyn FnMut((Side, SiteId, usize), SiteId),
+    ) -> Program {
         let scheduled = program.rewritten(&mut |Stmt { site, mut op }, fresh, block| {
             if let (Op::Step { stream, .. } | Op::Run { stream, .. }, Some(chosen)) =
                 (&mut op, self.stream_of.get(&site))
             {
                 *stream = chosen.clone();
             }
-            block.extend(ops(self.before.get(&site)).into_iter().map(&mut *fresh));
-            block.push(Stmt { site, op });
-            block.extend(ops(self.after.get(&site)).into_iter().map(fresh));
+            let mut own = Some(Stmt { site, op });
+            for (side, orders) in [(Side::Before, &self.before), (Side::After, &self.after)] {
+                for (at, order) in orders.get(&site).into_iter().flatten().enumerate() {
+                    let added = order.op(on_host).map(&mut *fresh);
+                    block.extend(added.inspect(|stmt| note((side, site, at), stmt.site)));
+                }
+                block.extend(own.take());
+            }
         });
         Program { streams: self.streams, events: self.events, ..scheduled }
     }

@@ -9,6 +9,7 @@ mod versions;
 
 use rustc_hash::FxHashMap;
 
+pub use bits::Bits;
 pub use ledger::{Clock, Ledger};
 pub use mark::{Age, Holder, Mark, Origin, Via};
 pub use merge::Meeting;
@@ -64,7 +65,12 @@ impl World {
     pub fn narrowed(mut self, facts: Facts, math: &mut Math) -> Self {
         if facts != self.facts {
             math.spend(self.ledger.size());
-            self.ledger.retain(|mark| math.is_feasible(&facts, &mark.guard));
+            // Bounds on past values seldom rule a mark out, and cost the most to ask about.
+            self.ledger.retain(|mark| {
+                let mut present = mark.guard.clone();
+                present.retain(|b| !math.mentions(b.form, |leaf| matches!(leaf, Atom::Past(_))));
+                math.is_feasible(&facts, &present)
+            });
             self.facts = facts;
         }
         self

@@ -9,8 +9,6 @@ use super::{Mark, is_private};
 use crate::order::math::{Atom, Bound, Claim, Facts, Form, Interval, Math, Name};
 use crate::order::survey::Extent;
 
-/// So many versions that a loop has moved in different ways are kept apart.
-const MAX_SHAPES: usize = 3;
 const MAX_CUTS: usize = 12;
 
 /// For each form that the program tests, the values `c` where it tells `c` from `c + 1`.
@@ -30,6 +28,11 @@ impl Cuts {
 
     pub fn is_tested(&self, form: Form) -> bool {
         self.0.contains_key(&form)
+    }
+
+    /// Raises an upper end at once to where [`Self::widen`] would take it in the end.
+    pub fn round_up(&self, Bound { form, range }: Bound) -> Interval {
+        self.widen(form, Interval { hi: i64::MIN, ..range }, range)
     }
 
     /// Holds both ranges. An end that has moved jumps to just past the next cut, or goes, so that
@@ -115,22 +118,24 @@ impl Versions {
             return self.add(row, context, math);
         }
         let fixed = |mark: &Mark| -> Vec<Bound> {
-            mark.guard
-                .bounds()
-                .iter()
-                .copied()
-                .filter(|b| !may_move(b.form, around, math))
-                .collect()
+            let is_fixed = |bound: &Bound| {
+                math.as_modulo(bound.form).is_some()
+                    || cuts.is_tested(bound.form) && !may_move(bound.form, around, math)
+            };
+            mark.guard.bounds().iter().copied().filter(is_fixed).collect()
         };
         let wanted = fixed(&row.mark);
         let alike =
             |&at: &usize| self.0[at].after == row.after && fixed(&self.0[at].mark) == wanted;
         let alike: Vec<usize> = (0..self.0.len()).filter(alike).collect();
-        let same_shape = alike.iter().find(|&&at| {
+        let likeness = |&at: &usize| {
             let (old, new) = (&self.0[at].mark.guard, &row.mark.guard);
-            has_ends_of(old, new, math) || has_ends_of(new, old, math)
-        });
-        let Some(&at) = same_shape.or(alike.get(MAX_SHAPES - 1)) else {
+            usize::from(has_ends_of(old, new, math)) + usize::from(has_ends_of(new, old, math))
+        };
+        // The more versions there are, the less alike two need be to become one.
+        let closest = alike.iter().copied().max_by_key(likeness);
+        let needed = [2, 2, 2, 1].get(alike.len()).copied().unwrap_or(0);
+        let Some(at) = closest.filter(|at| likeness(at) >= needed) else {
             return self.add(row, context, math);
         };
         let kept = self.0.remove(at);
@@ -159,14 +164,17 @@ fn may_move(form: Form, around: Extent, math: &Math) -> bool {
         Atom::Value { born, .. } => around.contains(born),
         _ => is_private(leaf),
     };
-    math.as_modulo(form).is_none() && math.mentions(form, moves)
+    math.mentions(form, moves)
 }
 
-/// Whether `facts` bounds each form that `other` does, on the same sides at least.
+/// Whether `facts` bounds each form that `other` does, on the same sides at least. A bare leaf is
+/// left out: a counter is bounded a little differently on every trip.
 fn has_ends_of(facts: &Facts, other: &Facts, math: &Math) -> bool {
-    other.bounds().iter().all(|&Bound { form, range }| {
-        let free = math.range(form);
-        let own = facts.get(form).unwrap_or(free);
-        (range.lo == free.lo || own.lo != free.lo) && (range.hi == free.hi || own.hi != free.hi)
-    })
+    other.bounds().iter().filter(|bound| math.as_leaf(bound.form).is_none()).all(
+        |&Bound { form, range }| {
+            let free = math.range(form);
+            let own = facts.get(form).unwrap_or(free);
+            (range.lo == free.lo || own.lo != free.lo) && (range.hi == free.hi || own.hi != free.hi)
+        },
+    )
 }

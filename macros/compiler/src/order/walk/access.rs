@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use super::waits::finish;
-use super::{Here, Walker};
+use super::{Here, Purpose, Walker};
 use crate::order::ir::{Access, AccessId, Memory, Mode, Slot, StreamId};
 use crate::order::math::{Facts, Term};
-use crate::order::needless::Demand;
 use crate::order::report::{Earlier, Fault, FaultKind, Fix, Proviso};
 use crate::order::state::{Holder, Mark, Origin, Region, Segment, World};
 
@@ -173,22 +172,26 @@ impl Walker<'_> {
     pub(super) fn check(&mut self, using: &Use, id: usize, duty: Duty, world: &mut World) {
         let is_ordered = world.ledger.is_after(duty.holder, id);
         let Some(mark) = world.ledger.get(id).cloned() else { return };
-        let is_moot = match &self.needs {
-            Some(needs) => is_ordered && needs.is_settled(&mark, duty.holder),
-            None => is_ordered,
+        let is_moot = match &self.purpose {
+            Purpose::Faults => is_ordered,
+            Purpose::Needs(needs) => is_ordered && needs.is_settled(&mark, duty.holder),
+            Purpose::Dependences(_) => false,
         };
         let Some(origin) = mark.origin.filter(|_| !is_moot) else { return };
         if !self.overlaps(&mark, using.region, world) {
             return;
         }
         let is_finished = world.ledger.is_after(Holder::Host, id);
-        if let Some(needs) = self.needs.as_mut().filter(|_| is_ordered || is_finished) {
-            let demand = match duty.unless {
-                Some(Proviso::OnDevice) => Demand::IfOnHost(origin.access),
-                _ => Demand::Always,
-            };
-            return needs.rely(&mark, duty.holder, [is_ordered, is_finished], demand);
+        match &mut self.purpose {
+            Purpose::Needs(needs) if is_ordered || is_finished => {
+                needs.rely(&mark, duty.holder, [is_ordered, is_finished], duty.unless);
+            }
+            Purpose::Dependences(all) => all.note(using.here.site, &mark, duty.holder, duty.unless),
+            _ => self.report(using, &mark, &origin, duty, world),
         }
+    }
+
+    fn report(&mut self, using: &Use, mark: &Mark, origin: &Origin, duty: Duty, world: &mut World) {
         let (kind, fix) = match (duty.holder, origin.closed) {
             (Holder::Host, Some(site)) => (FaultKind::Undrained, Fix::SyncBeforeClose(site)),
             (Holder::Host, None) if using.access.is_none() => {
@@ -200,10 +203,10 @@ impl Walker<'_> {
             }
         };
         let fault =
-            Fault { unless: duty.unless, fix: Some(fix), ..self.fault(kind, using, &mark, world) };
+            Fault { unless: duty.unless, fix: Some(fix), ..self.fault(kind, using, mark, world) };
         self.faults.add(using.here.position, fault);
         if duty.unless.is_none() {
-            apply_fix(duty.holder, &origin, world);
+            apply_fix(duty.holder, origin, world);
         }
     }
 
@@ -255,11 +258,14 @@ impl Walker<'_> {
     /// Drops the marks that a new one stands for: whatever conflicts with them conflicts with it,
     /// and whatever is ordered after it is ordered after them.
     fn supersede(&mut self, new: &Origin, region: &Region, world: &mut World) {
+        let may_part = matches!(&self.purpose, Purpose::Dependences(all) if !all.is_serial);
         for id in world.ledger.on_root(region.root) {
             let Some(mark) = world.ledger.get(id) else { continue };
             let Some(old) = &mark.origin else { continue };
             let is_ordered = |holder| world.ledger.is_after(holder, id);
             let is_stronger = match new.mode {
+                // Steps that are yet to be scheduled may not stay on one stream.
+                Mode::Read if may_part => old.access == new.access,
                 Mode::Read => {
                     old.mode == Mode::Read && old.stream == new.stream && old.closed.is_none()
                 }

@@ -35,8 +35,9 @@ impl Faults {
 
 fn has_same_cause(a: &Fault, b: &Fault) -> bool {
     let earlier = |fault: &Fault| fault.earlier.as_ref().map(|earlier| earlier.access);
-    (a.access, earlier(a), a.unless, a.fix.is_some())
-        == (b.access, earlier(b), b.unless, b.fix.is_some())
+    let is_ring = a.stream != b.stream && a.unless.is_none() && a.fix.is_some();
+    (a.access, a.unless, a.fix.is_some()) == (b.access, b.unless, b.fix.is_some())
+        && (is_ring || earlier(a) == earlier(b))
 }
 
 /// All that goes into the line to add.

@@ -1,7 +1,7 @@
 //! Loops: unrolled if short, and otherwise walked until nothing new comes round.
 
 use super::flow::{MAX_WORLDS, has_many_valuations};
-use super::{Jump, Walker};
+use super::{Jump, Purpose, Walker};
 use crate::order::Limit;
 use crate::order::ir::{Cond, LabelId, Stmt};
 use crate::order::math::{Atom, Facts, Interval, Name, Substitution, Term};
@@ -93,27 +93,31 @@ impl Walker<'_> {
         let Cond::Less(a, b) = lp.guard else { return None };
         let size = (lp.extent.end - lp.extent.start) as usize / 2 + 1;
         let room = (MAX_UNROLLED / size).max(FEW_COPIES * FEW_COPIES) / self.copies;
-        let mut count = None;
-        for trip in (0..=room.min(Limit::RING_PERIOD)).take_while(|_| lp.plan.is_counted) {
+        let mut may_start = |trip: usize| {
             world.values.insert(lp.counter, Term::constant(trip as i64));
             let (a, b) = (self.eval(a, world), self.eval(b, world));
-            match self.math.sub(b, a).as_constant() {
-                Some(1..) => continue,
-                Some(_) => count = Some(trip),
-                None => {}
-            }
-            break;
+            world.values.insert(lp.counter, Term::constant(0));
+            !self.math.proves_at_most(&world.facts, b, a)
+        };
+        let most = room.min(Limit::RING_PERIOD);
+        if !lp.plan.is_counted || may_start(most) {
+            return None;
         }
-        world.values.insert(lp.counter, Term::constant(0));
-        count.filter(|&trips| trips <= FEW_COPIES || trips * size * self.copies <= MAX_UNROLLED)
+        (0..=most)
+            .find(|&trip| !may_start(trip))
+            .filter(|&trips| trips <= FEW_COPIES || trips * size * self.copies <= MAX_UNROLLED)
     }
 
     fn unroll(&mut self, lp: &Loop, trips: usize, world: World) -> Result<Vec<Outcome>, Limit> {
+        if let Purpose::Dependences(dependences) = &mut self.purpose {
+            let most = dependences.trips.entry(lp.label).or_default();
+            *most = trips.max(*most);
+        }
         let copies = self.copies;
         self.copies *= trips.max(1);
         let mut worlds = vec![world];
         let mut outcomes = Vec::new();
-        while !worlds.is_empty() {
+        for _ in 0..=trips {
             let mut carried = Carried { is_unrolled: true, ..Carried::default() };
             let (ends, outcome) = self.trip(lp, worlds)?;
             outcomes.push(outcome);

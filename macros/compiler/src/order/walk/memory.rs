@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use super::access::{Duty, Use};
-use super::{Here, Walker};
+use super::{Here, Purpose, Walker};
 use crate::order::ir::{Access, Expr, Memory, Mode, Place, Slot, StreamId};
-use crate::order::math::{Atom, Facts};
-use crate::order::needless::Demand;
+use crate::order::math::{Atom, Facts, Term};
 use crate::order::report::{Fault, FaultKind, Proviso};
 use crate::order::state::{Holder, Mark, Region, Segment, World};
 
@@ -99,8 +98,25 @@ impl Walker<'_> {
                 continue;
             }
             world.ledger.remove(id);
-            for guard in outside {
+            for mut guard in outside {
+                self.drop_passed_bounds(&mut guard, &hole.guard, world);
                 world.ledger.insert(Rc::new(Mark { guard, ..Mark::clone(&hole) }), &[]);
+            }
+        }
+    }
+
+    /// Drops a hole's `old` bounds that its new edge implies, or each trip would add another.
+    fn drop_passed_bounds(&mut self, guard: &mut Facts, old: &Facts, world: &World) {
+        for &bound in old.bounds() {
+            if guard.get(bound.form) == Some(bound.range)
+                && self.math.mentions(bound.form, |leaf| *leaf == Atom::Cell)
+            {
+                let mut others = guard.clone();
+                others.retain(|other| other.form != bound.form);
+                let relation = (bound.form.into(), Term::constant(0), bound.range);
+                if Region::all_hold(&[relation], &world.facts, &others, &mut self.math) {
+                    *guard = others;
+                }
             }
         }
     }
@@ -222,11 +238,14 @@ impl Walker<'_> {
                 world.ledger.is_after(*stream, id)
                     && region.contains(&mark.region, &world.facts, &mark.guard, &mut self.math)
             });
-            match (keeper, &mut self.needs) {
-                (Some(&(stream, _)), Some(needs)) => {
-                    needs.rely(&mark, stream, [true, false], Demand::Always)
+            match (keeper, &mut self.purpose) {
+                (Some(_), Purpose::Faults) => {}
+                (Some(&(stream, _)), Purpose::Needs(needs)) => {
+                    needs.rely(&mark, stream, [true, false], None);
                 }
-                (Some(_), None) => {}
+                (Some(&(stream, _)), Purpose::Dependences(all)) => {
+                    all.note(here.site, &mark, stream, None)
+                }
                 (None, _) => {
                     let region = &Region { root: mark.region.root, path: [].into_iter().collect() };
                     self.check(

@@ -11,21 +11,34 @@ mod trip;
 mod waits;
 
 use super::Limit;
-use super::ir::{LabelId, Op, SiteId, Stmt};
+use super::dependence::Dependences;
+use super::ir::{LabelId, Op, Program, SiteId, Stmt};
 use super::math::{Math, Name};
 use super::needless::Needs;
 use super::report::Fault;
 use super::state::{Cuts, Meeting, World};
 use super::survey::{Survey, resized};
 
-/// Finds a program's faults, and fills in `needs` if it is given.
-pub fn walk(survey: &Survey, needs: Option<&mut Needs>) -> Result<Vec<Fault>, Limit> {
+/// What a walk is to find out, besides faults.
+pub enum Purpose<'a> {
+    Faults,
+    /// Which waits are needed. For this, finished accesses are kept.
+    Needs(&'a mut Needs),
+    /// Every conflict, in place of the races among them.
+    Dependences(&'a mut Dependences),
+}
+
+pub fn faults_of(program: &Program) -> Result<Vec<Fault>, Limit> {
+    walk(&Survey::new(program)?, Purpose::Faults)
+}
+
+pub fn walk<'a>(survey: &'a Survey, purpose: Purpose<'a>) -> Result<Vec<Fault>, Limit> {
     let mut walker = Walker {
         survey,
         math: Math::new(),
         cuts: Cuts::default(),
         faults: faults::Faults::default(),
-        needs,
+        purpose,
         jumps: Vec::new(),
         copies: 1,
     };
@@ -38,8 +51,7 @@ struct Walker<'a> {
     math: Math,
     cuts: Cuts,
     faults: faults::Faults,
-    /// If present, finished accesses are kept, to learn which waits they needed.
-    needs: Option<&'a mut Needs>,
+    purpose: Purpose<'a>,
     /// Worlds on their way out to an enclosing loop or block.
     jumps: Vec<(Jump, World)>,
     /// How many times the enclosing loops are unrolled.

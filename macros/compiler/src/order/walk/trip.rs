@@ -51,8 +51,28 @@ impl Walker<'_> {
             world.values.insert(name, next);
         }
         world = shift.world(lp, world)?;
+        self.loosen_counter(lp, &mut world);
         self.meeting(born).tidy(&mut world, &mut self.math);
         Some(world)
+    }
+
+    /// Forgets which trip this is, as far as the loop's own tests allow, so that fewer walks reach
+    /// the fixed point. Marks from before the loop remember it, since they may last just so long.
+    fn loosen_counter(&mut self, lp: &Loop, world: &mut World) {
+        let counter = self.unknown(lp.counter, lp.extent.start);
+        let Some(range) = world.facts.get(counter.form) else { return };
+        let exact = Bound { form: counter.form, range };
+        let loose = self.cuts.round_up(exact);
+        if loose == range {
+            return;
+        }
+        world.facts.retain(|fact| fact.form != counter.form);
+        world.facts.add(self.math.claim(counter, loose));
+        world.ledger.rewrite(|mark| {
+            let mut mark = mark.clone();
+            let is_inner = mark.origin.is_some_and(|origin| lp.extent.contains(origin.position));
+            (is_inner || mark.guard.add(Claim::When(exact))).then_some(mark)
+        });
     }
 }
 
@@ -108,6 +128,14 @@ impl Shift<'_> {
         if !candidates.any(|&old| self.invert(value, old, new)) {
             let restated = self.restate(value);
             self.links.push(self.math.equal(new, restated));
+            // After `at = min(at + size, n)`, whatever lay beyond that minimum lies beyond `at`.
+            if let Some(atom) = self.math.as_atom(value.form)
+                && self.math.is_stale(restated.form)
+                && !self.substitution.replaces(atom)
+            {
+                let whole = self.math.add_multiple(new, Term::constant(value.offset), -1);
+                self.substitution.set(atom, whole);
+            }
         }
         if old.contains(&leaf) {
             self.link_direction(value, new, facts);
@@ -152,7 +180,8 @@ impl Shift<'_> {
             let claim = self.restate_bound(bound);
             let is_worthless = matches!(claim, Claim::When(new) if new.form != bound.form
                 && !self.cuts.is_tested(new.form)
-                && self.math.as_atom(new.form).is_none_or(|atom| self.math.leaves(new.form) != [atom])
+                && self.math.as_modulo(new.form).is_none()
+                && self.math.as_leaf(new.form).is_none()
                 && !self.math.mentions(new.form, |leaf| is_private(leaf) || matches!(leaf, Atom::Stale(_))));
             (is_worthless || restated.add(claim)).then_some(())?;
         }
@@ -160,7 +189,10 @@ impl Shift<'_> {
     }
 
     fn world(&mut self, lp: &Loop, mut world: World) -> Option<World> {
-        let mut facts = self.restate_facts(&world.facts)?;
+        let mut known = self.known_leaves(&world.facts);
+        let mut facts = world.facts.clone();
+        self.pin(&mut facts, &mut known);
+        let mut facts = self.restate_facts(&facts)?;
         self.links.iter().all(|&link| facts.add(link)).then_some(())?;
         let mut stale = facts.clone();
         stale.retain(|bound| self.math.is_stale(bound.form));
@@ -169,6 +201,7 @@ impl Shift<'_> {
         world.ledger.rewrite(|mark| {
             self.math.spend(16);
             let mut mark = self.frozen(mark, &world.facts)?;
+            self.pin(&mut mark.guard, &mut known);
             mark.guard = self.restate_facts(&mark.guard)?;
             if mark.guard.bounds().iter().any(|bound| self.math.is_stale(bound.form)) {
                 stale
@@ -192,9 +225,6 @@ impl Shift<'_> {
     /// A mark whose region mentions no old leaf, and whose guard ties it to those that it did.
     fn frozen(&mut self, mark: &Mark, facts: &Facts) -> Option<Mark> {
         let mut mark = mark.clone();
-        if mark.origin.is_none() {
-            self.pin_cell(&mut mark, facts);
-        }
         let mut leaves: Vec<_> =
             mark.region.terms().flat_map(|t| self.old_leaves(t.form)).collect();
         leaves.sort_unstable();
@@ -214,7 +244,10 @@ impl Shift<'_> {
         mark.region = mark.region.map(|term| self.math.substitute(term, &mut freeze));
         for &bound in facts.bounds().iter().chain(mark.guard.bounds()) {
             let old = self.old_leaves(bound.form);
-            if !old.is_empty() && old.iter().all(|leaf| leaves.contains(leaf)) {
+            let is_useful = self.math.is_linear(bound.form)
+                || self.math.as_modulo(bound.form).is_some()
+                || self.cuts.is_tested(bound.form);
+            if is_useful && !old.is_empty() && old.iter().all(|leaf| leaves.contains(leaf)) {
                 ties.push(self.math.substitute_bound(bound, &mut freeze));
             }
         }
@@ -232,20 +265,30 @@ impl Shift<'_> {
         }
     }
 
-    /// Memory that the first trip leaves unwritten is below `t + 1`, but also just below 1. Later
-    /// trips keep one of the two true, so both are noted.
-    fn pin_cell(&mut self, mark: &mut Mark, facts: &Facts) {
+    /// The old leaves that have just one value, as the counter has on the first trip.
+    fn known_leaves(&self, facts: &Facts) -> Substitution {
         let mut known = Substitution::default();
         for bound in facts.bounds() {
             if let (Some(leaf), Some(value)) =
-                (self.math.as_atom(bound.form), bound.range.as_point())
+                (self.math.as_leaf(bound.form), bound.range.as_point())
                 && self.is_old(leaf)
             {
                 known.set(leaf, Term::constant(value));
             }
         }
-        for bound in mark.guard.bounds().to_vec() {
-            mark.guard.add(self.math.substitute_bound(bound, &mut known));
+        known
+    }
+
+    /// Memory that the first trip leaves unwritten is below `t + 1`, but also just below 1. Later
+    /// trips keep only one of two such bounds true, so both are noted.
+    fn pin(&mut self, facts: &mut Facts, known: &mut Substitution) {
+        for bound in facts.bounds().to_vec() {
+            let is_cell = self.math.mentions(bound.form, |leaf| *leaf == Atom::Cell);
+            let is_plain =
+                self.math.is_linear(bound.form) && !self.math.mentions(bound.form, is_private);
+            if is_cell || is_plain {
+                facts.add(self.math.substitute_bound(bound, known));
+            }
         }
     }
 }

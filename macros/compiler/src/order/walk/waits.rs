@@ -1,6 +1,6 @@
 //! Events, waits, and the lives of streams.
 
-use super::{Here, Walker};
+use super::{Here, Purpose, Walker};
 use crate::order::ir::{EventId, Slot, StreamId, Target};
 use crate::order::state::{Clock, Holder, Via, World};
 
@@ -53,7 +53,7 @@ impl Walker<'_> {
     ) -> Option<()> {
         let (stream, event) = (Holder::Stream(self.pick(stream, world)?), self.pick(event, world)?);
         let clock = world.ledger.clock(Holder::Event(event));
-        if let Some(needs) = &mut self.needs {
+        if let Purpose::Needs(needs) = &mut self.purpose {
             needs.visit(here.site, world.ledger.open);
             let via = Via { to: stream, site: here.site, from: clock.sources };
             for id in world.ledger.news(&clock, Some(stream)) {
@@ -72,7 +72,7 @@ impl Walker<'_> {
             Target::Event(event) => world.ledger.clock(Holder::Event(self.pick(event, world)?)),
             Target::All => world.ledger.clock_after_all(),
         };
-        let Some(needs) = &mut self.needs else {
+        let Purpose::Needs(needs) = &mut self.purpose else {
             finish(&clock, world);
             return Some(());
         };

@@ -1,7 +1,26 @@
 //! The attribute macros of `gpu-pipeline`. Depend on that crate, which re-exports them.
 
-use gpu_pipeline_compiler::kernel;
+use gpu_pipeline_compiler::{kernel, pipeline};
 use proc_macro::TokenStream;
+
+/// Proves that a function's launches, copies and host code never race, and emits its stream, event
+/// and graph code.
+///
+/// The function has a parameter whose type is spelt `&Gpu`, and returns a `Result` whose error a
+/// `gpu_pipeline::Error` converts into. In its body, that parameter has the methods of `Scope`, and
+/// steps are the methods of `Stream`; neither takes a `?`.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `auto` | steps are written on the `Gpu` in sequential order; the macro picks streams and waits |
+/// | `eager` | plain stream and event calls, and no graphs |
+/// | `diagram = NAME` | declares a constant that draws the proven order |
+///
+/// The manual's page on the rules describes the language and its error codes.
+#[proc_macro_attribute]
+pub fn gpu_pipeline(attribute: TokenStream, item: TokenStream) -> TokenStream {
+    pipeline::expand(attribute.into(), item.into()).into()
+}
 
 /// Makes a function a kernel, which every thread of a launch runs.
 ///

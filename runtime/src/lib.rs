@@ -15,6 +15,8 @@ mod memory;
 mod pending;
 mod pool;
 mod port;
+mod proof;
+mod range;
 mod segment;
 mod settings;
 mod stats;
@@ -29,18 +31,20 @@ pub use call::{Event, Pitched, Scope, Stream};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::Gpu;
-pub use gpu_pipeline_macros::{gpu_fn, gpu_kernel, gpu_struct};
+pub use gpu_pipeline_macros::{gpu_fn, gpu_kernel, gpu_pipeline, gpu_struct};
 pub use kernel::builtins::{atomic, block, thread, warp};
 pub use kernel::grid::{CountedGrid, Grid};
 pub use kernel::launch::{IntoGrid, Launch};
 pub use pending::Pending;
+pub use proof::assume_disjoint;
+pub use range::{Chunk, Chunks, chunks, split};
 pub use stats::Stats;
 pub use timestamp::Timestamp;
 pub use view::{In, InOut, Out};
 
 /// The names that most programs need. It leaves out `Result`, so that it shadows nothing.
 pub mod prelude {
-    pub use crate::{Device, Gpu, Pinned, Priority};
+    pub use crate::{Device, Gpu, Pinned, Priority, assume_disjoint, chunks, gpu_pipeline, split};
     pub use crate::{Grid, atomic, block, gpu_fn, gpu_kernel, gpu_struct, thread, warp};
 }
 
@@ -53,5 +57,7 @@ pub mod __private {
     pub use crate::kernel::expansion as kernel;
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::{Region, Space};
+    pub use crate::proof::*;
     pub use crate::view::{Buffer, FromExclusive, FromShared, side};
+    pub use crate::{Event, Out, Scope, Stream, chunks, split};
 }

@@ -4,4 +4,6 @@
 #![forbid(unsafe_code)]
 
 pub mod kernel;
+mod nesting;
 pub mod order;
+pub mod pipeline;

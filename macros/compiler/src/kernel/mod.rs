@@ -8,7 +8,7 @@ mod body;
 mod entry;
 mod helper;
 mod names;
-mod nesting;
+use crate::nesting;
 mod options;
 mod signature;
 mod structure;

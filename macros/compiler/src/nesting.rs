@@ -3,7 +3,7 @@
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 
 /// The most brackets, operators and keywords that may be open at one token.
-pub(super) const LIMIT: usize = 256;
+pub(crate) const LIMIT: usize = 256;
 
 /// A bracket costs a parser about as much stack as this many operators.
 const BRACKET: usize = 4;
@@ -63,7 +63,7 @@ impl Level {
 }
 
 /// An upper bound on the depth of the syntax tree, found without recursion.
-pub(super) fn check(tokens: &TokenStream) -> syn::Result<()> {
+pub(crate) fn check(tokens: &TokenStream) -> syn::Result<()> {
     let mut levels = vec![Level::new(tokens.clone(), 0)];
     while let Some(level) = levels.last_mut() {
         let Some(token) = level.tokens.next() else {

@@ -1,0 +1,138 @@
+//! Makes rustc print a message that points at two places, always or depending on a type.
+//!
+//! Each is an unmet trait bound whose text is the message. The argument that fails the bound has
+//! the span of the fault, and the bound has that of the earlier access.
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+use super::text::Extent;
+
+#[derive(Clone)]
+pub struct Diagnostic {
+    pub headline: String,
+    pub label: String,
+    pub notes: Vec<String>,
+    pub at: Extent,
+    /// The other place, and a name for it, which rustc prints.
+    pub other: Option<(Extent, &'static str)>,
+}
+
+/// Braces would be read as placeholders.
+fn verbatim(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+impl Diagnostic {
+    /// The trait `Proved`, with the message.
+    fn declaration(&self) -> TokenStream {
+        let (message, label) = (verbatim(&self.headline), verbatim(&self.label));
+        let notes = self.notes.iter().map(|note| verbatim(note));
+        quote! {
+            #[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #notes)*)]
+            trait Proved {}
+        }
+    }
+
+    /// The name of a function that has the bound, and the bound.
+    fn bound(&self) -> (Ident, TokenStream) {
+        let (Extent { start, end }, name) = self.other.unwrap_or((self.at, "the_proof"));
+        let close = quote_spanned!(end=> >);
+        (Ident::new(name, Span::call_site()), quote_spanned!(start=> Proved<#close))
+    }
+
+    /// Wraps an expression in tokens that span the fault.
+    fn spanning(&self, value: &TokenStream) -> TokenStream {
+        let inner = quote_spanned!(self.at.end=> (#value));
+        quote_spanned!(self.at.start=> &#inner)
+    }
+
+    /// An item that never compiles.
+    pub fn always(&self) -> TokenStream {
+        if self.other.is_none() {
+            let lines = [&self.headline].into_iter().chain(&self.notes).cloned();
+            let message = lines.collect::<Vec<_>>().join("\nnote: ");
+            return syn::Error::new_spanned(self.spanning(&TokenStream::new()), message)
+                .into_compile_error();
+        }
+        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let argument = self.spanning(&TokenStream::new());
+        quote! {
+            const _: () = {
+                #declaration
+                #[diagnostic::do_not_recommend]
+                impl Proved for u8 {}
+                fn #function<T: #bound>() {}
+                let _ = #function::<#argument>;
+            };
+        }
+    }
+
+    /// A statement that compiles only if `side`, a `PhantomData`, is of one of `sides`.
+    pub fn unless_side(&self, sides: &[&str], side: &TokenStream) -> TokenStream {
+        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let sides = sides.iter().map(|side| Ident::new(side, Span::call_site()));
+        let argument = self.spanning(side);
+        quote! {{
+            #declaration
+            #(
+                #[diagnostic::do_not_recommend]
+                impl Proved for &::core::marker::PhantomData<__rt::side::#sides> {}
+            )*
+            fn #function<T: #bound>(_: T) {}
+            #[allow(unused_parens, clippy::all)]
+            #function(#argument);
+        }}
+    }
+
+    /// `view`, if the parameter that takes it is `#[out]`.
+    pub fn unless_out(&self, view: &TokenStream) -> TokenStream {
+        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let function_at = Ident::new(&function.to_string(), self.at.start);
+        let arguments = quote_spanned!(self.at.end=> (#view));
+        quote! {{
+            #declaration
+            #[diagnostic::do_not_recommend]
+            impl<T> Proved for __rt::Out<'_, T> {}
+            // With a second implementation, the parameter's type is not inferred from the first.
+            #[diagnostic::do_not_recommend]
+            impl Proved for () {}
+            fn #function<T: #bound>(view: T) -> T { view }
+            #function_at #arguments
+        }}
+    }
+
+    /// A statement that compiles only if a pipeline's parameter at `position` is `#[out]`.
+    pub fn unless_promised(&self, callee: &syn::Expr, position: &Literal) -> TokenStream {
+        let syn::Expr::Path(callee) = callee else { return self.always() };
+        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let (root, names) =
+            (callee.path.leading_colon, callee.path.segments.iter().map(|it| &it.ident));
+        let name = Ident::new("Callee", self.at.start);
+        // The import brings the function's companion type if it has one; the glob's stands in if not.
+        quote! {{
+            #[allow(unused_imports)]
+            use { __rt::no_companion::*, #root #(#names)::* as Callee };
+            #declaration
+            #[diagnostic::do_not_recommend]
+            impl<T: __rt::OutAt<#position>> Proved for T {}
+            fn #function<T: #bound>() {}
+            #function::<#name>();
+        }}
+    }
+}
+
+/// A statement that makes rustc warn at `at`.
+pub fn warning(message: &str, at: Extent) -> TokenStream {
+    let name = Ident::new("NEEDLESS_SYNC", at.end);
+    let path = quote_spanned!(at.start=> Warning::);
+    quote! {{
+        enum Warning {}
+        impl Warning {
+            #[deprecated(note = #message)]
+            const NEEDLESS_SYNC: () = ();
+        }
+        #[allow(clippy::let_unit_value)]
+        let () = #path #name;
+    }}
+}

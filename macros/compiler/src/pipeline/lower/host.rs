@@ -1,0 +1,446 @@
+//! Host code: it runs as written, and the proof notes each buffer that it may use.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
+
+use super::Lowering;
+use super::place::Target;
+use crate::order::ir::{self, Access, Cond, Mode, Op};
+use crate::pipeline::form::{Command, Receiver, Verb, literal, method_of};
+use crate::pipeline::macros;
+use crate::pipeline::names::{BindingId, field_name, mentions, variable};
+use crate::pipeline::outline::How;
+use crate::pipeline::path::{Hop, Path};
+use crate::pipeline::purity::{INTEGER_METHODS, NUMBER_METHODS};
+use crate::pipeline::text::text;
+use crate::pipeline::uses::{Context, Usage, Uses};
+
+/// Methods that only read a slice. rustc confirms it, since they are called through `&`.
+const READING_METHODS: &[&str] = &[
+    "as_ptr",
+    "as_ref",
+    "as_slice",
+    "binary_search",
+    "chunks",
+    "chunks_exact",
+    "clone",
+    "contains",
+    "ends_with",
+    "first",
+    "get",
+    "is_sorted",
+    "iter",
+    "last",
+    "split_at",
+    "starts_with",
+    "to_owned",
+    "to_string",
+    "to_vec",
+    "windows",
+];
+
+impl Lowering<'_> {
+    pub(super) fn host(&mut self, expr: &Expr) -> TokenStream {
+        self.host_using(expr, Usage::Value)
+    }
+
+    pub(super) fn host_using(&mut self, expr: &Expr, usage: Usage) -> TokenStream {
+        if matches!(expr, Expr::Lit(_)) {
+            return expr.to_token_stream();
+        }
+        let mut expr = expr.clone();
+        let mut code =
+            HostCode { lowering: self, accesses: Vec::new(), at: None, sealed: Vec::new() };
+        code.walk(&mut expr, usage, &Context::default());
+        let HostCode { accesses, at, .. } = code;
+        if !accesses.is_empty() {
+            // An exit within the code comes after all of its accesses, since it may be in a loop.
+            let (site, position) = at.unwrap_or_else(|| (self.site(), self.out.len()));
+            self.out.insert(position, ir::Stmt { site, op: Op::Host(accesses) });
+        }
+        expr.into_token_stream()
+    }
+
+    /// Follows a path in host code as far as the proof can, and with `exact` makes its indices'
+    /// arithmetic exact. Returns the target, and how many of the indices it took.
+    pub(super) fn host_target(&mut self, expr: &mut Expr, exact: bool) -> Option<(Target, usize)> {
+        let path = Path::of(expr)?;
+        let mut target = self.targets.get(&path.base)?.clone();
+        let mut indices = Vec::new();
+        for (at, hop) in path.hops.iter().enumerate() {
+            // Past the end of every step's path, no requirement vouches for the types.
+            if !self.survey.leads_to_leaf(target.root, &target.shape) {
+                break;
+            }
+            match hop {
+                Hop::Deref => {}
+                Hop::Field(member) if !self.survey.is_sequence(target.root, &target.shape) => {
+                    if self.survey.is_whole(target.root, &target.shape) {
+                        break;
+                    }
+                    target = self.field(target, field_name(member));
+                }
+                Hop::Index(index) if self.can_follow(&target, index, exact) => {
+                    let (next, code) = if self.survey.is_range(index) {
+                        let (bounds, code) = self.bounds(index);
+                        (target.narrow(bounds), code)
+                    } else {
+                        let (value, mut code) = self.number(index, true);
+                        // Were this a range, the next index would not be into an element.
+                        if matches!(path.hops.get(at + 1), Some(Hop::Index(_))) {
+                            code = quote_spanned!(index.span()=> __rt::integer::<usize>(#code));
+                        }
+                        (target.element(value), code)
+                    };
+                    target = next;
+                    indices.push(code);
+                }
+                _ => break,
+            }
+        }
+        let count = indices.len();
+        replace_indices(expr, &mut indices.into_iter());
+        Some((target, count))
+    }
+
+    fn can_follow(&mut self, target: &Target, index: &Expr, exact: bool) -> bool {
+        let is_plain = literal(index).is_some() || variable(index).is_some();
+        self.survey.is_sequence(target.root, &target.shape)
+            && (exact || is_plain)
+            && self.is_known(index)
+    }
+}
+
+/// Calls `visit` with the indices of a path, in order.
+fn each_index(expr: &mut Expr, visit: &mut impl FnMut(&mut Expr)) {
+    match expr {
+        Expr::Index(it) => {
+            each_index(&mut it.expr, visit);
+            visit(&mut it.index);
+        }
+        Expr::Field(it) => each_index(&mut it.base, visit),
+        Expr::Unary(it) => each_index(&mut it.expr, visit),
+        Expr::Paren(it) => each_index(&mut it.expr, visit),
+        Expr::Group(it) => each_index(&mut it.expr, visit),
+        _ => {}
+    }
+}
+
+fn replace_indices(expr: &mut Expr, codes: &mut impl Iterator<Item = TokenStream>) {
+    each_index(expr, &mut |index| {
+        if let Some(code) = codes.next() {
+            *index = Expr::Verbatim(code);
+        }
+    });
+}
+
+/// Makes a path go through `&`, so that rustc refuses any write.
+fn make_shared(expr: &mut Expr) {
+    *expr = Expr::Verbatim(quote!((*&#expr)));
+}
+
+struct HostCode<'l, 'a> {
+    lowering: &'l mut Lowering<'a>,
+    accesses: Vec<Access>,
+    /// Where the accesses go, if something else has been lowered since the start.
+    at: Option<(ir::SiteId, usize)>,
+    /// Definitions that stand for places in a macro's arguments.
+    sealed: Vec<TokenStream>,
+}
+
+impl HostCode<'_, '_> {
+    /// Lowers part of the code that is more than host code, and that may or may not be reached.
+    fn lower(&mut self, expr: &mut Expr, lower: impl FnOnce(&mut Lowering, &Expr) -> TokenStream) {
+        let this = &mut *self.lowering;
+        self.at.get_or_insert_with(|| (this.site(), this.out.len()));
+        let site = this.site();
+        let state = (this.is_reachable, this.variables.unsteady.clone());
+        let (then, prelude, code) = this.nested(|this| lower(this, expr));
+        (this.is_reachable, this.variables.unsteady) = state;
+        this.has_unsent_steps = true;
+        this.out.push(ir::Stmt {
+            site,
+            op: Op::If { cond: Cond::Unknown, then, otherwise: Vec::new() },
+        });
+        let code = Lowering::followed_by(quote!({ #prelude #code }), &this.after(site));
+        *expr = Expr::Verbatim(quote!((#code)));
+    }
+
+    fn command(&mut self, command: Command, expr: &Expr, context: &Context) -> Option<TokenStream> {
+        let (name, verb) = (text(&command.call.receiver), &command.call.method);
+        let is_on_gpu = matches!(command.receiver, Receiver::Gpu(_));
+        let message = match command.verb {
+            // Outside a pipeline's own code, these are the `Gpu`'s ordinary methods.
+            Verb::Zeros | Verb::Pinned if !context.is_direct() => return None,
+            _ if context.captured && !is_on_gpu => {
+                return Some(self.escape(expr, &command.call.receiver, context));
+            }
+            _ if context.captured => format!(
+                "[escape] `{name}.{verb}` cannot be used in a closure or on another thread, where \
+                 the proof cannot follow it; move it into the pipeline's own code"
+            ),
+            _ if context.in_macro => format!(
+                "[escape] `{name}.{verb}` cannot be used in a macro's arguments, where the proof \
+                 cannot follow it; give it a statement of its own"
+            ),
+            Verb::Alloc => format!(
+                "[escape] the proof must see where the unwritten memory of `{name}.alloc` goes: \
+                 bind it with `let`, alone or in an array, a tuple or a struct, or use \
+                 `{name}.zeros`"
+            ),
+            Verb::Stream | Verb::StreamWith | Verb::Event | Verb::Record => format!(
+                "[escape] the result of `{name}.{verb}` goes where the proof cannot follow; bind \
+                 it with `let`, alone or in an array of literal length"
+            ),
+            Verb::Pending => format!(
+                "[unsupported] `{name}.pending` is only for a result: `Ok({name}.pending(..))`"
+            ),
+            _ => format!("[unsupported] `{name}.{verb}` needs a statement of its own"),
+        };
+        Some(self.lowering.refuse(expr, message))
+    }
+
+    fn escape(
+        &mut self,
+        all: &impl ToTokens,
+        handle: &impl ToTokens,
+        context: &Context,
+    ) -> TokenStream {
+        let is_stream = mentions(handle)
+            .first()
+            .and_then(|id| self.lowering.survey.handles.get(id))
+            .is_some_and(|it| it.is_stream);
+        let (kind, name) = (if is_stream { "stream" } else { "event" }, text(handle));
+        let message = if context.captured {
+            format!(
+                "[escape] {kind} `{name}` cannot enter a closure or another thread: the proof \
+                 could not tell when that code runs, and a wait here would miss what it has not \
+                 queued yet; queue the steps here, and hand over buffers once they are finished"
+            )
+        } else if is_stream {
+            format!(
+                "[escape] stream `{name}` goes where the proof cannot follow; a stream can only \
+                 take steps, waits and `drop`, and another pipeline joins it by `{name}.run(..)`"
+            )
+        } else {
+            format!(
+                "[escape] event `{name}` goes where the proof cannot follow; keep events in \
+                 variables or in arrays of literal length, with `gpu.event()` for none yet"
+            )
+        };
+        self.lowering.refuse(all, message)
+    }
+
+    fn is_shared(&self, id: BindingId) -> bool {
+        self.lowering.survey.reference(id) == Some(false)
+            && !self.lowering.bindings[id.0].changeable
+    }
+
+    /// How a use of a path treats its memory, and whether rustc must be made to confirm a read.
+    fn mode(&mut self, path: &Path, usage: &Usage, context: &Context) -> (Mode, bool) {
+        let survey = self.lowering.survey;
+        let (root, shape) = survey.shape(path);
+        let is_elements = survey.is_within_buffer(path);
+        let reads = match usage {
+            _ if self.is_shared(path.base) => return (Mode::Read, false),
+            _ if context.moved || (context.in_macro && path.hops.is_empty()) => false,
+            Usage::Shared if !context.in_macro => return (Mode::Read, false),
+            Usage::Shared => true,
+            Usage::Value => is_elements,
+            Usage::Method(name) if is_elements => {
+                [READING_METHODS, INTEGER_METHODS, NUMBER_METHODS]
+                    .iter()
+                    .any(|it| it.contains(&name.as_str()))
+            }
+            Usage::Method(name) => {
+                survey.is_buffer(root, &shape) && READING_METHODS.contains(&name.as_str())
+            }
+            Usage::Exclusive => false,
+        };
+        if reads && (!context.in_macro || self.lowering.trusts()) {
+            (Mode::Read, true)
+        } else {
+            (Mode::Update, false)
+        }
+    }
+
+    /// Hides a place from a macro, which can then use it but not take it apart.
+    fn seal(&mut self, expr: &mut Expr) {
+        let name = self.lowering.fresh_name("place");
+        self.sealed.push(quote!(#[allow(unused)] macro_rules! #name { () => { #expr }; }));
+        *expr = Expr::Verbatim(quote!(#name!()));
+    }
+
+    /// Whether a place means the same outside the macro that it is in, if it is in one.
+    fn can_seal(&self, expr: &Expr, context: &Context) -> bool {
+        !context.in_macro
+            || mentions(expr).iter().all(|id| self.lowering.variables.live.contains(id))
+    }
+
+    /// `x.len()` of a real buffer or list.
+    fn length(&mut self, expr: &mut Expr, context: &Context) -> Option<()> {
+        let (call, is_len) = match method_of(expr, "len", 0) {
+            Some(call) => (call, true),
+            None => (method_of(expr, "is_empty", 0)?, false),
+        };
+        let path =
+            Path::of(&call.receiver).filter(|it| self.lowering.targets.contains_key(&it.base))?;
+        let is_kept = !context.moved || self.lowering.survey.reference(path.base).is_some();
+        let survey = self.lowering.survey;
+        let is_free = survey.has_free_len(&path)
+            || (survey.touches(&path) && self.lowering.trusts() && {
+                let (root, shape) = survey.shape(&path);
+                survey.is_whole(root, &shape)
+            });
+        (is_kept && is_free && self.can_seal(expr, context)).then_some(())?;
+        let mut list = (*call.receiver).clone();
+        each_index(&mut list, &mut |index| self.walk(index, Usage::Value, context));
+        let length = quote_spanned!(list.span()=> __rt::len(&#list));
+        *expr = Expr::Verbatim(if is_len { length } else { quote!((#length == 0)) });
+        if context.in_macro {
+            self.seal(expr);
+        }
+        Some(())
+    }
+
+    fn leaves(&self, label: Option<&syn::Lifetime>, context: &Context) -> bool {
+        let name = label.map(|label| label.ident.to_string());
+        let is_own = |(own, is_loop): &(Option<String>, bool)| {
+            if name.is_some() { *own == name } else { *is_loop }
+        };
+        context.is_direct() && !context.targets.iter().any(is_own)
+    }
+}
+
+impl Uses for HostCode<'_, '_> {
+    fn intercept(&mut self, expr: &mut Expr, context: &Context) -> bool {
+        let survey = self.lowering.survey;
+        let is_exit = match &*expr {
+            Expr::Return(_) => context.is_direct(),
+            Expr::Break(exit) => self.leaves(exit.label.as_ref(), context),
+            Expr::Continue(exit) => self.leaves(exit.label.as_ref(), context),
+            Expr::Try(attempt)
+                if context.is_direct() && survey.command(&attempt.expr).is_some() =>
+            {
+                let message =
+                    "[unsupported] steps carry no `?`: the first failure returns by itself";
+                *expr = Expr::Verbatim(self.lowering.refuse(expr, message));
+                return true;
+            }
+            _ => false,
+        };
+        if is_exit {
+            self.lower(expr, |this, exit| this.exit(exit));
+            return true;
+        }
+        let Some(command) = survey.command(expr) else {
+            return self.length(expr, context).is_some();
+        };
+        if context.is_direct()
+            && matches!(command.verb, Verb::Test | Verb::Timestamp | Verb::Zeros | Verb::Pinned)
+        {
+            self.lower(expr, |this, expr| {
+                survey.command(expr).map(|it| this.command(it)).unwrap_or_default()
+            });
+            return true;
+        }
+        let Some(error) = self.command(command, expr, context) else { return false };
+        *expr = Expr::Verbatim(error);
+        true
+    }
+
+    fn place(&mut self, expr: &mut Expr, usage: Usage, context: &Context) {
+        let original = expr.clone();
+        let Some(path) = Path::of(&original) else { return };
+        if self.lowering.survey.handles.contains_key(&path.base) {
+            // A half-typed method reads as a field. Left as it is, it gets completion.
+            if !matches!(path.hops.last(), Some(Hop::Field(_))) || !context.is_direct() {
+                *expr = Expr::Verbatim(self.escape(&original, path.start, context));
+            }
+            return;
+        }
+        if let (Some(gpu), [Hop::Field(member)]) =
+            (self.lowering.survey.gpu(path.start), &path.hops[..])
+        {
+            let scope = super::handle::scope(gpu);
+            return *expr = Expr::Verbatim(quote!(#scope.#member));
+        }
+        let is_tracked = self.lowering.targets.contains_key(&path.base);
+        if is_tracked && !self.can_seal(expr, context) {
+            self.token(path.start, context);
+            return self.indices(expr, 0, context);
+        }
+        // A closure may take all of a variable that it uses part of.
+        let is_taken = context.captured
+            && self.lowering.survey.reference(path.base).is_none()
+            && (context.moved
+                || (!matches!(usage, Usage::Shared | Usage::Exclusive)
+                    && !self.lowering.survey.touches(&path)));
+        let mut followed = 0;
+        if is_tracked && (is_taken || self.lowering.survey.touches(&path)) {
+            let (mode, must_confirm) = self.mode(&path, &usage, context);
+            let mut whole = path.start.clone();
+            let found = self
+                .lowering
+                .host_target(if is_taken { &mut whole } else { expr }, context.is_direct());
+            let how = match context {
+                Context { captured: true, .. } => How::Captured,
+                Context { in_macro: true, .. } if mode == Mode::Update => How::InMacro,
+                _ => How::Host,
+            };
+            if let Some((target, count)) = found {
+                followed = count;
+                self.accesses.push(self.lowering.access(&target, mode, how, &original));
+            }
+            self.indices(expr, followed, context);
+            if must_confirm {
+                make_shared(expr);
+            }
+        } else {
+            self.indices(expr, followed, context);
+        }
+        if is_tracked && context.in_macro && !path.hops.is_empty() {
+            self.seal(expr);
+        }
+    }
+
+    fn token(&mut self, name: &Expr, context: &Context) {
+        let Some(id) = variable(name) else { return };
+        if self.lowering.survey.handles.contains_key(&id) {
+            self.escape(name, name, context);
+        } else if let Some(target) = self.lowering.targets.get(&id).cloned() {
+            let mode = if self.is_shared(id) { Mode::Read } else { Mode::Update };
+            self.accesses.push(self.lowering.access(&target, mode, How::InMacro, name));
+        }
+    }
+
+    fn invoked(&mut self, expr: &mut Expr, context: &Context) {
+        let Expr::Macro(invocation) = expr else { return };
+        let survey = self.lowering.survey;
+        let matters =
+            |id: &BindingId| self.lowering.targets.contains_key(id) || survey.watched.contains(id);
+        if macros::standard(&invocation.mac).is_some() {
+            if self.at.is_some() || mentions(&invocation.mac.tokens).iter().any(matters) {
+                macros::pin_to_std(&mut invocation.mac);
+            }
+        } else if !context.in_macro && !self.sealed.is_empty() {
+            let definitions = std::mem::take(&mut self.sealed);
+            *expr = Expr::Verbatim(quote!(({ #(#definitions)* #expr })));
+        }
+    }
+}
+
+impl HostCode<'_, '_> {
+    /// Walks the indices of a path after the first `followed`.
+    fn indices(&mut self, expr: &mut Expr, followed: usize, context: &Context) {
+        let mut position = 0;
+        each_index(expr, &mut |index| {
+            position += 1;
+            if position > followed {
+                self.walk(index, Usage::Value, context);
+            }
+        });
+    }
+}

@@ -1,0 +1,300 @@
+//! Statements that change what a name means: assignment, `swap`, `drop` and `assume_disjoint`.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall};
+
+use super::Lowering;
+use super::place::{Resolved, Target};
+use super::statement::Destination;
+use super::variables::Change;
+use crate::order::ir::{self, Mode, Op};
+use crate::pipeline::form::{self, Function, call_of, method_of};
+use crate::pipeline::names::{BindingId, bare, variable};
+use crate::pipeline::outline::How;
+use crate::pipeline::path::{Mark, Path};
+use crate::pipeline::purity::{host_parts, is_pure};
+use crate::pipeline::text::text;
+
+/// Calls `meant`, which rustc confirms that the user's path names too.
+fn confirmed(meant: &TokenStream, call: &ExprCall, arguments: &TokenStream) -> TokenStream {
+    let written = &call.func;
+    quote_spanned!(written.span()=> __rt::same(&::core::mem::#meant, &#written)(#arguments))
+}
+
+impl Lowering<'_> {
+    /// Lowers a statement of one of these kinds, if it concerns the proof.
+    pub(super) fn rename(&mut self, expr: &Expr) -> Option<TokenStream> {
+        match bare(expr) {
+            Expr::Assign(assign) => self.assign(&assign.left, &assign.right),
+            Expr::Binary(binary) if form::is_assignment(binary.op) => self.update(binary),
+            Expr::MethodCall(_) => self.swap_elements(method_of(expr, "swap", 2)?),
+            Expr::Call(call) if call_of(expr, "swap", 2).is_some() => self.swap(call),
+            Expr::Call(call) if call_of(expr, "drop", 1).is_some() => self.drop(call),
+            _ => self.assume_disjoint(form::assumption(expr)?),
+        }
+    }
+
+    fn changeable_number(&self, expr: &Expr) -> Option<BindingId> {
+        let is_number = |id: &BindingId| {
+            self.survey.numbers.contains_key(id) && !self.survey.ranges.contains(id)
+        };
+        variable(expr)
+            .filter(|id| is_number(id) && self.follows(*id) && self.bindings[id.0].changeable)
+    }
+
+    /// A path to something that holds whole buffers.
+    fn buffers<'e>(&self, expr: &'e Expr) -> Option<Path<'e>> {
+        let path = Path::of(expr).filter(|path| self.targets.contains_key(&path.base))?;
+        let (root, shape) = self.survey.shape(&path);
+        let has_range = path.indices().any(|index| self.survey.is_range(index));
+        (self.survey.leads_to_leaf(root, &shape) && !has_range).then_some(path)
+    }
+
+    fn begin_with(&mut self, parts: &[&Expr]) {
+        let host: Vec<_> = parts.iter().flat_map(|part| host_parts(self.survey, part)).collect();
+        self.begin(parts, &host);
+    }
+
+    fn assign(&mut self, target: &Expr, value: &Expr) -> Option<TokenStream> {
+        if let (Expr::Tuple(targets), Expr::Tuple(values)) = (bare(target), bare(value)) {
+            let ids = targets
+                .elems
+                .iter()
+                .map(|it| self.changeable_number(it))
+                .collect::<Option<Vec<_>>>()?;
+            (ids.len() == values.elems.len()).then_some(())?;
+            self.begin_with(&[value]);
+            let codes = self.assign_numbers(&ids, values.elems.iter());
+            return Some(quote!(#target = (#(#codes,)*)));
+        }
+        if self.survey.handle(target).is_some_and(|handle| !handle.is_stream)
+            && Path::of(target).is_some()
+        {
+            self.begin_with(&[target, value]);
+            let (mut ring, place) = self.ring(target)?;
+            ring.index = ring.index.map(|index| self.snapshot(index));
+            let code = self.value(value, &Destination::Events(ring.events()));
+            return Some(quote!(#place = #code));
+        }
+        if self.buffers(target).is_some() && !self.is_structured(value) {
+            return self.replace(target, value);
+        }
+        if !self.is_structured(value) {
+            let id = variable(target)
+                .filter(|id| self.follows(*id) && self.bindings[id.0].changeable)?;
+            (self.changeable_number(target).is_some() || self.survey.flags.contains(&id))
+                .then_some(())?;
+            self.begin_with(&[value]);
+            let code = self.assign_value(id, value)?;
+            return Some(quote!(#target = #code));
+        }
+        if let Some(code) =
+            self.changeable_number(target).and_then(|id| self.assign_value(id, value))
+        {
+            return Some(quote!(#target = #code));
+        }
+        let code = self.value(value, &Destination::Plain);
+        let held = Expr::Verbatim(self.hoist("value", code));
+        let assignment: Expr = syn::parse_quote!(#target = #held);
+        self.begin(&[&assignment], &[&assignment]);
+        Some(self.host(&assignment))
+    }
+
+    /// Gives several numbers their values at once.
+    fn assign_numbers<'e>(
+        &mut self,
+        ids: &[BindingId],
+        values: impl Iterator<Item = &'e Expr>,
+    ) -> Vec<TokenStream> {
+        let lower = |(id, value): (&BindingId, &Expr)| {
+            let (number, code) = self.number(value, self.survey.numbers[id]);
+            (self.snapshot(number), code)
+        };
+        let (numbers, codes): (Vec<_>, Vec<_>) = ids.iter().zip(values).map(lower).unzip();
+        for (id, number) in ids.iter().zip(numbers) {
+            self.forget(&Change::of(*id), Some(number));
+        }
+        codes
+    }
+
+    /// `k += 1`.
+    fn update(&mut self, binary: &syn::ExprBinary) -> Option<TokenStream> {
+        let (target, value) = (&binary.left, &binary.right);
+        let id = self.changeable_number(target)?;
+        let is_usize = self.survey.numbers[&id];
+        let function =
+            form::function(binary).filter(|it| is_usize || matches!(it, Function::Exact(_)))?;
+        self.begin_with(&[value]);
+        let (number, code) = self.arithmetic(function, target, value, is_usize);
+        self.forget(&Change::of(id), Some(number));
+        Some(quote!(#target = #code))
+    }
+
+    /// `x = value`, where `x` holds buffers.
+    fn replace(&mut self, target: &Expr, value: &Expr) -> Option<TokenStream> {
+        let assignment: Expr = syn::parse_quote!(#target = #value);
+        let is_pointer = variable(target).is_some_and(|id| self.survey.reference(id).is_some());
+        (!is_pointer && Path::of(target)?.indices().all(|index| is_pure(self.survey, index)))
+            .then_some(())?;
+        self.begin(&[&assignment], &host_parts(self.survey, value));
+        let place = self.resolve(target, false, true)?;
+        let code = if self.allocates(value) {
+            self.keys.replaced.insert(place.target.root);
+            // The new buffer's length may be computed from the old one's.
+            let (declarations, prelude, code) =
+                self.nested(|this| this.allocate(&place.target, value));
+            self.prelude.extend(prelude);
+            let is_declaration = |stmt: &ir::Stmt| matches!(stmt.op, Op::Declare { .. });
+            let (declarations, first): (Vec<_>, Vec<_>) =
+                declarations.into_iter().partition(is_declaration);
+            self.out.extend(first);
+            self.release(&place.target, target);
+            self.out.extend(declarations);
+            code
+        } else {
+            let code = self.host(value);
+            self.flush();
+            let access = self.access(&place.target, Mode::Write, How::Host, target);
+            self.push(Op::Host(vec![access]));
+            self.push(Op::Declare { place: place.target.place(), len: None, written: true });
+            code
+        };
+        let place = place.native();
+        Some(quote!(#place = #code))
+    }
+
+    /// Ends a buffer's life. A destructor is host code, so unfinished device work is first made
+    /// known to the buffers that it is on.
+    pub(super) fn release(&mut self, target: &Target, at: &impl ToTokens) {
+        let access = self.access(target, Mode::Update, How::Freed, at);
+        let site = self.push(Op::Release(access));
+        if self.memory_of(target).is_none() && !self.is_plain_list(target) && self.may_be_busy(site)
+        {
+            self.prelude.extend(self.call("publish", TokenStream::new()));
+        }
+    }
+
+    fn is_plain_list(&self, target: &Target) -> bool {
+        self.memory_of(&target.clone().element(ir::Expr::Const(0))).is_some()
+    }
+
+    fn drop(&mut self, call: &ExprCall) -> Option<TokenStream> {
+        let argument = &call.args[0];
+        if let Some(id) = variable(argument).filter(|id| self.rings.contains_key(id)) {
+            self.close(id);
+        } else {
+            let path = self.buffers(argument).filter(|path| path.indices().next().is_none())?;
+            (!path.hops.is_empty() || self.survey.reference(path.base).is_none()).then_some(())?;
+            self.begin(&[argument], &[]);
+            let place = self.resolve(argument, false, false)?;
+            self.release(&place.target, argument);
+        }
+        Some(confirmed(&quote!(drop), call, &argument.to_token_stream()))
+    }
+
+    fn swap(&mut self, call: &ExprCall) -> Option<TokenStream> {
+        let [a, b] = [&call.args[0], &call.args[1]].map(|it| self.survey.swap_operand(it));
+        let (a, b) = (a?, b?);
+        let arguments = if let Some(ids) = self.changeable_number(a).zip(self.changeable_number(b))
+        {
+            self.begin(&[], &[]);
+            self.assign_numbers(&<[_; 2]>::from(ids), [b, a].into_iter());
+            call.args.to_token_stream()
+        } else if [a, b].iter().all(|it| self.survey.handle(it).is_some_and(|it| !it.is_stream)) {
+            self.begin_with(&[a, b]);
+            let ((first, a), (second, b)) = (self.ring(a)?, self.ring(b)?);
+            let pairs = first.events().into_iter().zip(second.events());
+            self.push(Op::Assign(
+                pairs.flat_map(|(a, b)| [(a.clone(), Some(b.clone())), (b, Some(a))]).collect(),
+            ));
+            quote!(&mut #a, &mut #b)
+        } else {
+            self.buffers(a).and(self.buffers(b))?;
+            // Two `mut` variables that hold references exchange those, as in plain Rust.
+            let repoints = |operand: &Expr| {
+                let id = Mark::of(operand).and_then(|mark| variable(mark.place));
+                id.is_some_and(|id| {
+                    self.survey.reference(id).is_some() && self.bindings[id.0].changeable
+                })
+            };
+            let repoints = call.args.iter().all(repoints);
+            let [first, second] =
+                self.exchange(&Expr::Call(call.clone()), [a, b])?.map(|it| it.native());
+            if repoints {
+                call.args.to_token_stream()
+            } else {
+                quote_spanned!(a.span()=> &mut #first, &mut #second)
+            }
+        };
+        Some(confirmed(&quote!(swap), call, &arguments))
+    }
+
+    /// `ring.swap(i, j)`.
+    fn swap_elements(&mut self, call: &syn::ExprMethodCall) -> Option<TokenStream> {
+        let [a, b] = [0, 1].map(|at| form::element(&call.receiver, &call.args[at]));
+        let list =
+            self.buffers(&call.receiver).and(self.buffers(&a)).and(Path::of(&call.receiver))?;
+        (list.indices().next().is_none() && self.survey.has_free_len(&list)).then_some(())?;
+        let places = self.exchange(&Expr::MethodCall(call.clone()), [&a, &b])?;
+        let [a, b] = places.map(|place| place.last_index);
+        let list = self.resolve(&call.receiver, false, false)?.native();
+        Some(quote_spanned!(call.method.span()=> <[_]>::swap(&mut #list[..], #a, #b)))
+    }
+
+    fn exchange(&mut self, whole: &Expr, operands: [&Expr; 2]) -> Option<[Resolved; 2]> {
+        let indices: Vec<_> = operands
+            .into_iter()
+            .filter_map(Path::of)
+            .flat_map(|it| it.indices().collect::<Vec<_>>())
+            .collect();
+        self.begin(&[whole], &indices);
+        let [a, b] = operands.map(|operand| self.resolve(operand, false, false));
+        let (a, b) = (a?, b?);
+        for (place, operand) in [&a, &b].into_iter().zip(operands) {
+            self.require("has_fields", place, operand);
+            self.keys.replaced.insert(place.target.root);
+        }
+        let (first, second) = (&a.typed, &b.typed);
+        if self.memory_of(&a.target).is_none()
+            || self.memory_of(&a.target) != self.memory_of(&b.target)
+        {
+            self.prelude
+                .extend(quote_spanned!(whole.span()=> __rt::require!(is_same, #first, #second);));
+        }
+        if a.target.has_window() || b.target.has_window() {
+            self.refuse(
+                whole,
+                format!("[unsupported] `swap` takes whole buffers, not `{}`", text(operands[0])),
+            );
+        }
+        self.push(Op::Swap(a.target.place(), b.target.place()));
+        Some([a, b])
+    }
+
+    fn assume_disjoint(&mut self, call: &ExprCall) -> Option<TokenStream> {
+        let [Some(a), Some(b)] = [0, 1].map(|at| Mark::of(&call.args[at]).filter(|it| !it.mutable))
+        else {
+            return Some(self.refuse(call, "[unsupported] write `assume_disjoint(&x[a], &x[b])`"));
+        };
+        self.begin_with(&[&call.args[0], &call.args[1]]);
+        let mut step = self.new_step(&call.args);
+        let mut lent = Vec::new();
+        for (place, argument) in [a.place, b.place].into_iter().zip(&call.args) {
+            let Some(resolved) = self.resolve(place, step.has_host_code, false) else {
+                return Some(self.refuse_place(place));
+            };
+            lent.push((resolved.target.place(), self.lend(&resolved, argument, &[], &mut step)));
+        }
+        let [(first, a), (second, b)] = <[_; 2]>::try_from(lent).ok()?;
+        self.push(Op::AssumeDisjoint(first, second));
+        self.prelude.extend(step.lends);
+        let written = &call.func;
+        // The call is kept so that rustc demands the user's `unsafe`.
+        Some(quote_spanned!(written.span()=> {
+            __rt::check_disjoint(&#a, &#b)?;
+            (*__rt::same(&__rt::assume_disjoint, &#written))(&#a, &#b)
+        }))
+    }
+}

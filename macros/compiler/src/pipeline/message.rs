@@ -1,0 +1,247 @@
+//! Puts the checker's findings into the user's words.
+
+use super::diagnostic::Diagnostic;
+use super::outline::{How, Mention, Outline, Site, SiteKind};
+use crate::order::ir::{Mode, StreamId};
+use crate::order::report::{Earlier, Fault, FaultKind, Fix, Needless, Proviso, Turn};
+
+pub struct Wording<'a> {
+    pub outline: &'a Outline,
+    /// The name of the function's first `&Gpu`.
+    pub gpu: &'a str,
+    /// The streams are the macro's, and so have no names.
+    pub is_auto: bool,
+}
+
+fn verb(mode: Mode) -> &'static str {
+    if mode == Mode::Read { "reads" } else { "writes" }
+}
+
+impl Wording<'_> {
+    pub fn fault(&self, fault: &Fault) -> Diagnostic {
+        let site = self.outline.site(fault.site);
+        let mention = fault.access.map(|access| self.outline.mention(access));
+        let mut diagnostic = match (&fault.earlier, mention) {
+            (Some(earlier), _) => self.conflict(fault, earlier, mention),
+            (None, Some(mention)) => self.unwritten(fault, site, mention),
+            (None, None) => Diagnostic {
+                headline: "[unwritten-read] this reads memory that nothing has written".to_owned(),
+                label: String::new(),
+                notes: Vec::new(),
+                at: site.extent,
+                other: None,
+            },
+        };
+        let turns: Vec<_> = fault.path.iter().map(|turn| self.turn(*turn)).collect();
+        if !turns.is_empty() {
+            diagnostic.notes.insert(0, format!("this happens when {}", turns.join(", and ")));
+        }
+        diagnostic
+    }
+
+    fn turn(&self, turn: Turn) -> String {
+        match turn {
+            Turn::Branch(site, is_taken) => {
+                let line = self.outline.site(site).extent.line();
+                format!("the branch on line {line} is {}taken", if is_taken { "" } else { "not " })
+            }
+            Turn::NoTrips(label) => {
+                format!("the loop on line {} makes no trip", self.outline.label(label).line())
+            }
+        }
+    }
+
+    /// "kernel `blur` on stream `work`".
+    fn step(&self, site: &Site) -> String {
+        match &site.stream {
+            Some(stream) => format!("{} on stream `{stream}`", site.action),
+            None => site.action.clone(),
+        }
+    }
+
+    fn unwritten(&self, fault: &Fault, site: &Site, mention: &Mention) -> Diagnostic {
+        let Mention { name, how, .. } = mention;
+        let gpu = self.gpu;
+        let headline = match how {
+            How::Step => format!("{} reads `{name}` before all of it is written", self.step(site)),
+            How::Returned => format!("`{name}` is returned before all of it is written"),
+            How::Promised => format!("the function returns before all of `{name}` is written"),
+            _ => format!("host code uses `{name}` before all of it is written"),
+        };
+        let mut notes = vec![format!(
+            "first write it with a copy, a fill or a kernel's `#[out]` parameter{}",
+            if *how == How::Promised {
+                String::new()
+            } else {
+                format!(", or make it with `{gpu}.zeros`")
+            }
+        )];
+        if fault.unless == Some(Proviso::OutParameter) {
+            notes.push(
+                "`&mut` reads and writes; if this only writes, mark its parameter `#[out]`"
+                    .to_owned(),
+            );
+        }
+        Diagnostic {
+            headline: format!("[unwritten-read] {headline}"),
+            label: format!("`{name}` may be unwritten here"),
+            at: if *how == How::Promised { site.extent } else { mention.extent },
+            other: (*how == How::Promised).then_some((mention.extent, "the_parameter")),
+            notes,
+        }
+    }
+
+    fn conflict(&self, fault: &Fault, earlier: &Earlier, mention: Option<&Mention>) -> Diagnostic {
+        let (site, first_site) = (self.outline.site(fault.site), self.outline.site(earlier.site));
+        let first = self.outline.mention(earlier.access);
+        let doing = if first.mode == Mode::Read { "reading" } else { "writing" };
+        let it = match mention {
+            Some(mention) if mention.name == first.name => "it".to_owned(),
+            _ => format!("`{}`", first.name),
+        };
+        let is_one_step = fault.site == earlier.site && fault.fix.is_none();
+        let deed = self.deed(fault, site, mention);
+        let mut headline = match is_one_step {
+            true => format!("{deed}, and another of its arguments {} {it}", verb(first.mode)),
+            false => format!("{deed} while {} may still be {doing} {it}", self.step(first_site)),
+        };
+        let mut notes = Vec::new();
+        if let Some(closed) = earlier.closed.filter(|_| fault.kind == FaultKind::Undrained) {
+            headline.push_str("; dropping a stream does not wait");
+            let (stream, line) =
+                (self.stream(earlier.stream), self.outline.site(closed).extent.line());
+            notes.push(format!("`{stream}` is dropped on line {line}, and its work goes on"));
+        }
+        if !is_one_step {
+            notes.insert(0, self.when(earlier, first));
+        }
+        if fault.unproved {
+            let name = mention.map_or("", |mention| &mention.name);
+            notes.push(format!(
+                "`{name}` and `{}` cannot be proved disjoint, so they count as overlapping",
+                first.name
+            ));
+        }
+        notes.extend(self.advice(fault, earlier, mention));
+        Diagnostic {
+            headline: format!("[{}] {headline}", code(fault, mention)),
+            label: match is_one_step {
+                true => "the threads of one step run in no order".to_owned(),
+                false => format!("nothing orders this after line {}", first.extent.line()),
+            },
+            notes,
+            at: mention.map_or(site.extent, |mention| mention.extent),
+            other: Some((
+                first.extent,
+                if is_one_step { "the_other_argument" } else { "the_earlier_access" },
+            )),
+        }
+    }
+
+    /// What the faulting statement does.
+    fn deed(&self, fault: &Fault, site: &Site, mention: Option<&Mention>) -> String {
+        let Some(Mention { name, how, mode, .. }) = mention else {
+            return "the function returns".to_owned();
+        };
+        match how {
+            How::Step if fault.kind == FaultKind::HostAccess => {
+                format!("{} is given `{name}`", site.action)
+            }
+            How::Step => format!("{} {} `{name}`", self.step(site), verb(*mode)),
+            How::Host if *mode == Mode::Read && fault.unless.is_none() => {
+                format!("host code reads `{name}`")
+            }
+            How::Host => format!("host code uses `{name}`"),
+            How::Captured => format!("`{name}` enters a closure"),
+            How::InMacro => format!("a macro is given `{name}`"),
+            How::Freed if site.kind == SiteKind::ScopeEnd => {
+                format!("the end of its scope frees `{name}`")
+            }
+            How::Freed => format!("`{name}` is freed"),
+            How::Returned | How::Promised => format!("the function returns `{name}`"),
+        }
+    }
+
+    fn when(&self, earlier: &Earlier, first: &Mention) -> String {
+        let trips = earlier.trips_ago.map(|(label, trips)| {
+            let line = self.outline.label(label).line();
+            match trips {
+                1 => format!(", on the previous trip of the loop on line {line}"),
+                _ => format!(", {trips} trips earlier in the loop on line {line}"),
+            }
+        });
+        let noun = if first.mode == Mode::Read { "read" } else { "write" };
+        format!("the {noun} is on line {}{}", first.extent.line(), trips.unwrap_or_default())
+    }
+
+    fn stream(&self, id: StreamId) -> String {
+        if self.is_auto { self.gpu.to_owned() } else { self.outline.stream(id).to_string() }
+    }
+
+    fn advice(&self, fault: &Fault, earlier: &Earlier, mention: Option<&Mention>) -> Vec<String> {
+        let Some(fix) = fault.fix else {
+            return vec![
+                "give the step separate buffers or ranges, or one `&mut` argument".to_owned(),
+            ];
+        };
+        let site = self.outline.site(fault.site);
+        let first = self.stream(earlier.stream);
+        let can_name = self.is_auto || !self.outline.stream(earlier.stream).shadowed;
+        let (line, site) = match (fix, &site.stream) {
+            (Fix::Wait, Some(stream)) if can_name => {
+                (format!("{stream}.wait({first}.record());"), site)
+            }
+            (Fix::SyncStream, _) if can_name => (format!("{first}.sync();"), site),
+            (Fix::SyncBeforeClose(close), _) if can_name => {
+                (format!("{first}.sync();"), self.outline.site(close))
+            }
+            _ => (format!("{}.sync();", self.gpu), site),
+        };
+        let number = site.extent.line();
+        let place = match site.kind {
+            SiteKind::Statement => format!("before line {number}"),
+            SiteKind::ScopeEnd => format!("before the `}}` on line {number}"),
+            SiteKind::LoopCondition => {
+                format!("before line {number}, and again at the end of that loop's body")
+            }
+        };
+        let mut notes = vec![format!("add `{line}` {place}")];
+        match mention {
+            Some(Mention { how: How::InMacro, name, .. }) => {
+                notes.push(format!("a macro could do anything with `{name}`; to only read it, bind the value with `let` first"));
+            }
+            None => notes.push(
+                "or return `Ok(s.pending(buffer))`, with a stream that is ordered after the step"
+                    .to_owned(),
+            ),
+            _ => {}
+        }
+        notes
+    }
+
+    pub fn needless(&self, needless: &Needless) -> String {
+        let line = |(waiter, waited): &(StreamId, StreamId)| {
+            format!("`{}.wait({}.record());`", self.stream(*waiter), self.stream(*waited))
+        };
+        let advice = match &needless.instead[..] {
+            [] => "this wait orders nothing that needs it; remove it".to_owned(),
+            lines => format!(
+                "the host need not wait here; write {} in its place",
+                lines.iter().map(line).collect::<Vec<_>>().join(" and ")
+            ),
+        };
+        format!("[needless-sync] {advice}, or mark it `#[allow(needless_sync)]`")
+    }
+}
+
+fn code(fault: &Fault, mention: Option<&Mention>) -> &'static str {
+    match fault.kind {
+        _ if mention.is_some_and(|mention| mention.how == How::Captured) => "escape",
+        FaultKind::ReadAfterWrite => "read-after-write",
+        FaultKind::WriteAfterRead => "write-after-read",
+        FaultKind::WriteAfterWrite => "write-after-write",
+        FaultKind::UnwrittenRead => "unwritten-read",
+        FaultKind::HostAccess => "host-access",
+        FaultKind::Undrained => "undrained",
+    }
+}

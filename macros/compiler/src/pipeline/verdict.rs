@@ -1,0 +1,128 @@
+//! Checks a lowered pipeline, and sorts the findings by where they go in the expansion.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::diagnostic::{Diagnostic, warning};
+use super::message::Wording;
+use super::outline::{How, Outline};
+use crate::order::ir::{AccessId, SiteId, StreamId};
+use crate::order::report::{Fault, FaultKind, Proviso, Report};
+use crate::order::schedule::{Constraints, Order, Schedule};
+use crate::order::{self, Limit};
+
+/// What the checker says.
+pub struct Findings {
+    pub report: Report,
+    pub schedule: Option<Schedule>,
+}
+
+impl Findings {
+    pub fn of(outline: &Outline, is_auto: bool) -> Result<Self, Limit> {
+        if !is_auto {
+            return Ok(Self { report: order::check(&outline.program)?, schedule: None });
+        }
+        let constraints =
+            Constraints { graphs: outline.graphs.clone(), tests: outline.tests.clone() };
+        let (schedule, report) = order::schedule::schedule(&outline.program, &constraints)?;
+        Ok(Self { report, schedule: Some(schedule) })
+    }
+
+    /// How many faults are certain, and how many depend on types. Fewer is better.
+    pub fn faults(&self) -> (usize, usize) {
+        let certain = self.report.faults.iter().filter(|fault| fault.unless.is_none()).count();
+        (certain, self.report.faults.len() - certain)
+    }
+
+    /// How much the schedule makes anything wait. Less is better.
+    pub fn waits(&self) -> usize {
+        self.schedule.iter().flat_map(orders).count()
+    }
+}
+
+fn orders(schedule: &Schedule) -> impl Iterator<Item = &Order> {
+    schedule.before.values().chain(schedule.after.values()).flatten()
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub errors: Vec<Diagnostic>,
+    /// The errors that each access's type decides.
+    pub provisos: FxHashMap<AccessId, Vec<(Proviso, Diagnostic)>>,
+    pub warnings: FxHashMap<SiteId, TokenStream>,
+    /// The releases of buffers that may be busy on the device.
+    pub busy_releases: FxHashSet<SiteId>,
+    pub schedule: Option<Schedule>,
+    /// The accesses whose side decides whether the schedule waits.
+    pub sided: BTreeSet<AccessId>,
+}
+
+impl Verdict {
+    pub fn new(Findings { report, schedule }: Findings, wording: &Wording) -> Self {
+        let outline = wording.outline;
+        let mut verdict = Self::default();
+        let mut stated = FxHashSet::default();
+        for fault in report.faults.iter().filter(|fault| !follows_from_refusal(fault, outline)) {
+            verdict.busy_releases.insert(fault.site);
+            let subject = match fault.unless {
+                Some(Proviso::OutParameter) => fault.access,
+                _ => fault.earlier.as_ref().map(|earlier| earlier.access),
+            };
+            match fault.unless.zip(subject).filter(|(_, it)| outline.mention(*it).how == How::Step)
+            {
+                None => verdict.errors.push(wording.fault(fault)),
+                Some((proviso, access)) => {
+                    // One question about one type needs asking only once for each statement.
+                    let parameter = (proviso == Proviso::OutParameter).then_some(access);
+                    if stated.insert((
+                        fault.site,
+                        proviso,
+                        &outline.mention(access).typed_as,
+                        parameter,
+                    )) {
+                        verdict
+                            .provisos
+                            .entry(access)
+                            .or_default()
+                            .push((proviso, wording.fault(fault)));
+                    }
+                }
+            }
+        }
+        for needless in report.needless.iter().filter(|it| it.if_on_device.is_empty()) {
+            let site = outline.sites.get(needless.site.0 as usize);
+            if let Some(site) =
+                site.filter(|site| !site.may_be_needless && outline.refusals.is_empty())
+            {
+                verdict
+                    .warnings
+                    .insert(needless.site, warning(&wording.needless(needless), site.extent));
+            }
+        }
+        for order in schedule.iter().flat_map(orders) {
+            if let Order::Sync { if_on_host, .. } = order {
+                verdict.sided.extend(if_on_host);
+            }
+        }
+        Self { schedule, ..verdict }
+    }
+}
+
+/// Whether a fault may be there only because a refused statement is missing from the program.
+/// The refusal is an error already, so leaving the fault out accepts nothing.
+fn follows_from_refusal(fault: &Fault, outline: &Outline) -> bool {
+    let is_later = fault.earlier.as_ref().is_some_and(|earlier| earlier.trips_ago.is_some());
+    let variable = |id: StreamId| outline.streams.get(id.0 as usize).map(|stream| stream.variable);
+    let streams = fault.stream.into_iter().chain(fault.earlier.as_ref().map(|it| it.stream));
+    let mut involved: Vec<_> = streams.filter_map(variable).collect();
+    if fault.kind == FaultKind::UnwrittenRead {
+        involved = Vec::from_iter(fault.access.map(|access| outline.mention(access).typed_as.0));
+    }
+    let mut before =
+        outline.refusals.iter().filter(|refusal| is_later || refusal.site <= fault.site);
+    before.any(|refusal| {
+        refusal.lost.as_ref().is_none_or(|lost| involved.iter().any(|id| lost.contains(id)))
+    })
+}

@@ -1,0 +1,323 @@
+//! Turns the marks `&x` and `&mut x` into views that hold no borrow of `x`.
+
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Region, Space};
+use crate::view::{Buffer, FromExclusive, FromShared, side};
+
+/// The rule for what a parameter holds. It may be borrowed: the borrow lasts for the whole call,
+/// so no other name can write the same memory.
+pub struct Parameter;
+
+/// The rule for what a local variable holds. It must be owned, or it could be an alias.
+pub struct Local;
+
+/// No pointer is left to follow.
+pub struct Here;
+
+/// One pointer is followed, and then `Rest`.
+pub struct Through<Rest>(PhantomData<Rest>);
+
+/// A buffer, or a chain of standard pointers to one. `Via` is inferred.
+#[diagnostic::on_unimplemented(
+    message = "[escape] the proof cannot follow `{Self}` to a buffer",
+    label = "this could be another name for memory that is used elsewhere",
+    note = "a step takes a `Device`, `Pinned`, `Vec`, slice or array that is a parameter, a \
+            variable that owns it, or a field or element of one",
+    note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
+            parameter"
+)]
+pub trait Reach<Rule, Via> {
+    type Buffer: Buffer + ?Sized;
+
+    fn buffer(&self) -> &Self::Buffer;
+}
+
+/// Like [`Reach`], through pointers that allow writing.
+#[diagnostic::on_unimplemented(
+    message = "[escape] the proof cannot follow `{Self}` to a buffer that a step may write",
+    label = "this is shared, or could be another name for memory that is used elsewhere",
+    note = "a step writes a `Device`, `Pinned`, `Vec`, slice or array that is a `&mut` parameter, \
+            a variable that owns it, or a field or element of one",
+    note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
+            parameter"
+)]
+pub trait ReachMut<Rule, Via> {
+    type Buffer: Buffer + ?Sized;
+
+    fn buffer_mut(&mut self) -> &mut Self::Buffer;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Rule, B: Buffer + ?Sized> Reach<Rule, Here> for B {
+    type Buffer = B;
+
+    fn buffer(&self) -> &B {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<Rule, B: Buffer + ?Sized> ReachMut<Rule, Here> for B {
+    type Buffer = B;
+
+    fn buffer_mut(&mut self) -> &mut B {
+        self
+    }
+}
+
+macro_rules! pointers {
+    ($($reach:ident::$method:ident($($mutable:tt)?) <$($generic:ident)?> $rule:ty: $pointer:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generic,)? Via, P> $reach<$rule, Through<Via>> for $pointer
+        where
+            P: $reach<$rule, Via> + ?Sized,
+        {
+            type Buffer = P::Buffer;
+
+            fn $method(&$($mutable)? self) -> &$($mutable)? P::Buffer {
+                P::$method(self)
+            }
+        }
+    )*};
+}
+
+pointers! {
+    Reach::buffer() <> Parameter: &P;
+    Reach::buffer() <> Parameter: &mut P;
+    Reach::buffer() <Rule> Rule: Box<P>;
+    Reach::buffer() <Rule> Rule: Arc<P>;
+    Reach::buffer() <Rule> Rule: Rc<P>;
+    ReachMut::buffer_mut(mut) <> Parameter: &mut P;
+    ReachMut::buffer_mut(mut) <Rule> Rule: Box<P>;
+}
+
+/// The memory behind one mark. `WRITE` says whether the mark is `&mut`.
+pub struct Lent<T, Side, const WRITE: bool> {
+    region: Region,
+    marker: PhantomData<(T, Side)>,
+}
+
+type LentOf<B, const WRITE: bool> = Lent<<B as Buffer>::Element, <B as Buffer>::Side, WRITE>;
+
+/// Lends a buffer for one step to read.
+///
+/// # Safety
+///
+/// The proof covers the step's access, and the result does not outlive the step's statement.
+#[inline]
+pub unsafe fn lend<Rule, Via, P: Reach<Rule, Via> + ?Sized>(
+    place: &P,
+    _: Rule,
+    name: &'static str,
+) -> LentOf<P::Buffer, false> {
+    Lent { region: place.buffer().region(name), marker: PhantomData }
+}
+
+/// Lends a buffer for one step to write.
+///
+/// # Safety
+///
+/// As for [`lend`].
+#[inline]
+pub unsafe fn lend_mut<Rule, Via, P: ReachMut<Rule, Via> + ?Sized>(
+    place: &mut P,
+    _: Rule,
+    name: &'static str,
+) -> LentOf<P::Buffer, true> {
+    Lent { region: place.buffer_mut().region_mut(name), marker: PhantomData }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the device cannot reach ordinary host memory from here",
+    label = "kernels, library calls and `#[graph]` take a `Device` or a `Pinned`",
+    note = "copy it to a `Device` first, or keep it in a `Pinned`"
+)]
+pub trait Mapped {}
+#[diagnostic::do_not_recommend]
+impl Mapped for side::Device {}
+#[diagnostic::do_not_recommend]
+impl Mapped for side::Pinned {}
+#[diagnostic::do_not_recommend]
+impl Mapped for side::Frozen {}
+
+#[diagnostic::on_unimplemented(message = "[unsupported] frozen memory cannot be written")]
+pub trait Writable {}
+#[diagnostic::do_not_recommend]
+impl Writable for side::Device {}
+#[diagnostic::do_not_recommend]
+impl Writable for side::Pinned {}
+#[diagnostic::do_not_recommend]
+impl Writable for side::Pageable {}
+
+#[diagnostic::on_unimplemented(message = "[unsupported] this must be a `Device` buffer")]
+pub trait OnDevice {}
+#[diagnostic::do_not_recommend]
+impl OnDevice for side::Device {}
+
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the spelling of this buffer's type says host memory, but it is not"
+)]
+pub trait OnHost {}
+#[diagnostic::do_not_recommend]
+impl OnHost for side::Pinned {}
+#[diagnostic::do_not_recommend]
+impl OnHost for side::Pageable {}
+
+impl<T, Side, const WRITE: bool> Lent<T, Side, WRITE> {
+    /// Narrows it to a sub-range.
+    #[inline]
+    #[track_caller]
+    pub fn range(mut self, range: impl Bounds) -> Result<Self> {
+        let extent = &mut self.region.extent;
+        let len = extent.bytes.checked_div(size_of::<T>());
+        // A buffer of zero-sized elements has no bytes to keep a range within.
+        let Some(len) = len else { return Ok(self) };
+        let (start, end) = ends(&range, len);
+        if start > end || end > len as u128 {
+            return Err(bad_range(self.region.name, start, end, len).at(Location::caller()));
+        }
+        extent.address += (start as usize * size_of::<T>()) as u64;
+        extent.bytes = (end - start) as usize * size_of::<T>();
+        Ok(self)
+    }
+
+    /// Requires memory that the device can address.
+    pub fn mapped(self) -> Self
+    where
+        Side: Mapped,
+    {
+        self
+    }
+
+    /// Requires device memory.
+    pub fn on_device(self) -> Self
+    where
+        Side: OnDevice,
+    {
+        self
+    }
+
+    /// Requires host memory.
+    pub fn on_host(self) -> Self
+    where
+        Side: OnHost,
+    {
+        self
+    }
+
+    /// Whether host code can touch the memory.
+    pub fn is_on_host(&self) -> bool {
+        self.region.extent.space != Space::Device
+    }
+
+    /// The side, for a trait bound.
+    pub fn side(&self) -> PhantomData<Side> {
+        PhantomData
+    }
+}
+
+impl<T, Side> Lent<T, Side, false> {
+    /// The view for an argument spelt `&x`.
+    #[inline]
+    pub fn read<'a, P: FromShared<'a, T>>(&'a self) -> P {
+        // SAFETY: the region came from a buffer of `T`, and `lend`'s caller vouches for the step.
+        unsafe { P::from_shared(&self.region) }
+    }
+}
+
+impl<T, Side> Lent<T, Side, true> {
+    /// The view for an argument spelt `&mut x`.
+    #[inline]
+    pub fn write<'a, P: FromExclusive<'a, T>>(&'a self) -> P
+    where
+        Side: Writable,
+    {
+        // SAFETY: as in `read`; `lend_mut` had exclusive access.
+        unsafe { P::from_exclusive(&self.region) }
+    }
+}
+
+/// The range types whose bounds are plain fields.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] a step takes a range of a buffer, and `{Self}` is not a range",
+    label = "for one element, write `x[i..i + 1]`"
+)]
+pub trait Bounds: RangeBounds<usize> {}
+
+macro_rules! bounds {
+    ($($range:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Bounds for $range {}
+    )*};
+}
+
+bounds!(
+    crate::range::Chunk,
+    std::ops::Range<usize>,
+    std::ops::RangeFrom<usize>,
+    std::ops::RangeFull,
+    std::ops::RangeInclusive<usize>,
+    std::ops::RangeTo<usize>,
+    std::ops::RangeToInclusive<usize>
+);
+
+#[inline]
+fn ends(range: &impl Bounds, len: usize) -> (u128, u128) {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&start) => start as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    };
+    (start, end)
+}
+
+#[cold]
+fn bad_range(name: &str, start: u128, end: u128, len: usize) -> Error {
+    let fault = if start.max(end) > len as u128 { "is past the end" } else { "runs backwards" };
+    Error::new(
+        ErrorKind::Argument,
+        format!(
+            "in `{name}`, the range {start}..{end} {fault}; keep it within the buffer's {len} \
+             elements"
+        ),
+    )
+}
+
+/// Tells the proof that two parts of a buffer do not overlap, where it cannot see that for
+/// itself. It holds until a variable in either range changes.
+///
+/// In a pipeline, write `unsafe { assume_disjoint(&x[a], &x[b]) };`. If the parts do overlap, the
+/// pipeline returns an error there. Anywhere else, the call does nothing.
+///
+/// # Safety
+///
+/// The parts are disjoint.
+pub unsafe fn assume_disjoint<A: ?Sized, B: ?Sized>(_: &A, _: &B) {}
+
+/// The run-time check behind [`assume_disjoint`].
+#[track_caller]
+pub fn check_disjoint<T, U, A, B>(a: &Lent<T, A, false>, b: &Lent<U, B, false>) -> Result<()> {
+    let (first, second) = (a.region.extent, b.region.extent);
+    let start = first.address.max(second.address);
+    let end = (first.address + first.bytes as u64).min(second.address + second.bytes as u64);
+    if start >= end {
+        return Ok(());
+    }
+    let message = format!(
+        "`{}` and `{}` are assumed to be disjoint, but they overlap; correct the ranges, or order \
+         the steps that use them",
+        a.region.name, b.region.name
+    );
+    Err(Error::new(ErrorKind::Argument, message).at(Location::caller()))
+}

@@ -1,0 +1,140 @@
+//! The part of the proof that is left to rustc and to run time.
+//!
+//! The macro sees no types. Whatever it assumes of one, it states as a trait bound from here; and
+//! whatever it assumes of a number, it has checked here.
+
+#![allow(missing_docs, reason = "these are hidden, and the helpers' names say what they do")]
+
+mod lend;
+mod number;
+mod probe;
+mod slices;
+
+pub use lend::{Local, Parameter, assume_disjoint, check_disjoint, lend, lend_mut};
+pub use number::*;
+pub use probe::{Probing, Sided, probe, require};
+pub use slices::*;
+
+/// Returns `meant` if `written` is the same function, and otherwise does not compile.
+pub fn same<'f, F>(meant: &'f F, _written: &F) -> &'f F {
+    meant
+}
+
+/// Compiles only if the value holds no borrow, and so can be no alias of another variable.
+pub fn unborrowed<T: 'static + ?Sized>(_: &T) {}
+
+/// An argument of `run` that carries no mark.
+#[diagnostic::on_unimplemented(
+    message = "[escape] `{Self}` is passed to `run` unmarked, so it must be plain data",
+    label = "spell a buffer, or anything else that is not `Copy`, as `&x` or `&mut x`"
+)]
+pub trait Unmarked {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Copy + 'static> Unmarked for T {}
+
+/// Returns a value that can hold no buffer.
+pub fn unmarked<T: Unmarked>(value: T) -> T {
+    value
+}
+
+/// A function's companion type has this for each position of an `#[out]` parameter.
+pub trait OutAt<const POSITION: usize> {}
+
+/// Stands in for the companion of a function that has no `#[out]` parameter.
+pub mod no_companion {
+    /// Implements nothing.
+    pub enum Callee {}
+}
+
+/// States requirements on the types of places, in code that never runs and so borrows nothing.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_types {
+    ($($requirements:tt)*) => {
+        #[allow(unreachable_code, unused_imports, clippy::diverging_sub_expression)]
+        if false {
+            use $crate::__private::Probing as _;
+            $crate::__private::never();
+            $($requirements)*
+        }
+    };
+}
+
+/// Requires one answer of a [`Probe`] for the type of a place, behind up to three pointers.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_require {
+    (is_reference, $variable:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::probe(&$variable, $crate::__private::Local);
+            $crate::__private::require::is_reference(probe.is_reference());
+        }
+    };
+    (is_same, $first:expr, $second:expr) => {
+        $crate::__private::types! {
+            let first = $crate::__private::probe(&$first, $crate::__private::Local);
+            let second = $crate::__private::probe(&$second, $crate::__private::Local);
+            first.is_same(second);
+        }
+    };
+    ($question:ident, $rule:ident, $place:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::probe(&$place, $crate::__private::$rule);
+            $crate::__private::require::$question(probe.peel().peel().peel().sliced().$question());
+        }
+    };
+}
+
+/// The side of a place, as a `PhantomData`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_side_of {
+    ($rule:ident, $place:expr) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::Probing as _;
+        $crate::__private::probe(&$place, $crate::__private::$rule).peel().peel().peel().side()
+    }};
+}
+
+pub use {
+    __gpu_pipeline_require as require, __gpu_pipeline_side_of as side_of,
+    __gpu_pipeline_types as types,
+};
+
+/// Copies an event from behind any references.
+pub fn event<'c>(event: &crate::Event<'c>) -> crate::Event<'c> {
+    *event
+}
+
+/// Frees a reference from its borrow, so that two elements of one list can be passed together.
+///
+/// # Safety
+///
+/// The proof shows that no other argument of the step writes the element, and the reference is
+/// used only for that step.
+pub unsafe fn detach<'a, T: ?Sized>(element: &T) -> &'a T {
+    // SAFETY: the caller's promise.
+    unsafe { &*std::ptr::from_ref(element) }
+}
+
+/// Like [`detach`], for an element that the step writes.
+///
+/// # Safety
+///
+/// As for [`detach`], and no other argument reads the element either.
+pub unsafe fn detach_mut<'a, T: ?Sized>(element: &mut T) -> &'a mut T {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *std::ptr::from_mut(element) }
+}
+
+/// Makes the code after it dead: type-checked, but neither borrow-checked nor run.
+pub fn never() -> ! {
+    unreachable!("only dead code calls this")
+}
+
+/// Returns the number of trips so far, and counts one more.
+#[inline]
+pub fn next_trip(trips: &mut usize) -> usize {
+    std::mem::replace(trips, trips.wrapping_add(1))
+}

@@ -1,0 +1,192 @@
+//! Arithmetic that the proof reasons about. It is exact, or it is an error.
+
+use std::fmt::Display;
+use std::panic::Location;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::range::{Chunks, Cuts};
+
+/// A primitive integer.
+pub trait Integer: Copy + Ord + Display + TryInto<usize> {
+    fn checked(self, operator: char, other: Self) -> Option<Self>;
+}
+
+/// The integer `T`, or a reference to one, as the standard operators take.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] an index or a test depends on this arithmetic, so its operands must \
+               be primitive integers of one type, and this is `{Self}`",
+    label = "compute the value in a function, which the proof does not look into"
+)]
+pub trait Operand<T> {
+    fn value(self) -> T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Integer> Operand<T> for T {
+    fn value(self) -> T {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Integer> Operand<T> for &T {
+    fn value(self) -> T {
+        *self
+    }
+}
+
+/// A type whose comparisons depend on its value alone.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the proof needs this test to give the same answer each time, and \
+               cannot know that of `{Self}`",
+    label = "test it once with `let`, and branch on that `bool`"
+)]
+pub trait Primitive: Copy {}
+
+#[diagnostic::do_not_recommend]
+impl<P: Primitive> Primitive for &P {}
+
+macro_rules! integers {
+    ($($integer:ty)*) => {$(
+        impl Integer for $integer {
+            #[inline]
+            fn checked(self, operator: char, other: Self) -> Option<Self> {
+                match operator {
+                    '+' => self.checked_add(other),
+                    '-' => self.checked_sub(other),
+                    '*' => self.checked_mul(other),
+                    '/' => self.checked_div(other),
+                    _ => self.checked_rem(other),
+                }
+            }
+        }
+    )*};
+}
+
+macro_rules! primitives {
+    ($($primitive:ty)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Primitive for $primitive {}
+    )*};
+}
+
+integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+primitives!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 bool char);
+
+macro_rules! operators {
+    ($($name:ident $operator:literal)*) => {$(
+        #[doc = concat!("`a ", $operator, " b`.")]
+        #[inline]
+        #[track_caller]
+        pub fn $name<T: Integer>(a: impl Operand<T>, b: impl Operand<T>) -> Result<T> {
+            let (a, b) = (a.value(), b.value());
+            match a.checked($operator, b) {
+                Some(value) => Ok(value),
+                None => Err(no_value::<T>(&format_args!("{a} {} {b}", $operator))),
+            }
+        }
+    )*};
+}
+
+operators!(add '+' sub '-' mul '*' div '/' rem '%');
+
+/// The lesser.
+pub fn min<T: Integer>(a: impl Operand<T>, b: impl Operand<T>) -> T {
+    a.value().min(b.value())
+}
+
+/// The greater.
+pub fn max<T: Integer>(a: impl Operand<T>, b: impl Operand<T>) -> T {
+    a.value().max(b.value())
+}
+
+/// `a.div_ceil(b)`.
+#[track_caller]
+pub fn div_ceil(a: impl Operand<usize>, b: usize) -> Result<usize> {
+    let a = a.value();
+    Ok(div::<usize>(a, b)? + usize::from(!a.is_multiple_of(b)))
+}
+
+/// `a.saturating_sub(b)`.
+pub fn saturating_sub(a: impl Operand<usize>, b: usize) -> usize {
+    a.value().saturating_sub(b)
+}
+
+/// `a as usize`.
+#[track_caller]
+pub fn to_usize<T: Integer>(a: T) -> Result<usize> {
+    match a.try_into() {
+        Ok(value) => Ok(value),
+        Err(_) => Err(no_value::<usize>(&a)),
+    }
+}
+
+/// Requires an integer.
+pub fn integer<T: Integer>(operand: impl Operand<T>) -> T {
+    operand.value()
+}
+
+/// An integer that is never negative.
+pub trait Unsigned {}
+
+impl Unsigned for u8 {}
+impl Unsigned for u16 {}
+impl Unsigned for u32 {}
+impl Unsigned for u64 {}
+impl Unsigned for u128 {}
+impl Unsigned for usize {}
+
+/// Requires an unsigned integer.
+pub fn unsigned(_: impl Unsigned) {}
+
+/// Requires a primitive.
+pub fn primitive<T: Primitive>(value: T) -> T {
+    value
+}
+
+#[cold]
+#[track_caller]
+fn no_value<T>(expression: &dyn Display) -> Error {
+    let message = format!(
+        "`{expression}` has no value as a `{}`, and an index or a length depends on it; test for \
+         this case first",
+        std::any::type_name::<T>()
+    );
+    Error::new(ErrorKind::Argument, message).at(Location::caller())
+}
+
+/// Requires a step or a chunk size that is not zero.
+#[track_caller]
+pub fn stride(size: usize) -> Result<usize> {
+    if size == 0 {
+        let message = "this loop advances by 0; give it a size of at least 1";
+        return Err(Error::new(ErrorKind::Argument, message).at(Location::caller()));
+    }
+    Ok(size)
+}
+
+/// [`crate::chunks`], with an error in place of its panic.
+#[track_caller]
+pub fn checked_chunks(
+    chunks: &impl Fn(usize, usize) -> Chunks,
+    n: usize,
+    size: usize,
+) -> Result<Chunks> {
+    Ok(chunks(n, if n == 0 { size } else { stride(size)? }))
+}
+
+/// [`crate::split`], with its cuts checked.
+#[track_caller]
+pub fn checked_split<C: Cuts>(
+    split: &impl Fn(usize, C) -> C::Parts,
+    n: usize,
+    cuts: C,
+) -> Result<C::Parts> {
+    let indices = cuts.as_ref();
+    if !indices.is_sorted() || indices.last().is_some_and(|&last| last > n) {
+        let message =
+            format!("0..{n} cannot be split at {indices:?}; the cuts must rise, and not pass {n}");
+        return Err(Error::new(ErrorKind::Argument, message).at(Location::caller()));
+    }
+    Ok(split(n, cuts))
+}

@@ -1,0 +1,171 @@
+//! Questions about a type that a trait bound cannot ask, such as whether it lacks `Deref`.
+//!
+//! Each is an inherent method for the types that answer one way, and a method of [`Probing`] for
+//! the rest. rustc prefers the inherent one where it applies.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::lend::Parameter;
+use crate::view::Buffer;
+
+/// Stands for the type `T`, reached under `Rule`.
+pub struct Probe<Rule, T: ?Sized>(PhantomData<(Rule, *mut T)>);
+
+/// Takes the type of a place.
+pub fn probe<Rule, T: ?Sized>(_: &T, _: Rule) -> Probe<Rule, T> {
+    Probe(PhantomData)
+}
+
+/// The proof follows the type.
+pub struct Yes;
+
+/// The proof does not follow the type.
+pub struct No;
+
+type Answer<Verdict, T> = PhantomData<(Verdict, *mut T)>;
+
+/// The side of something that is not one buffer.
+pub struct Mixed;
+
+/// The answers for every other type.
+pub trait Probing<T: ?Sized>: Sized {
+    /// Follows one standard pointer that the rule allows.
+    fn peel(self) -> Self {
+        self
+    }
+
+    /// Goes from a list to its slice.
+    fn sliced(self) -> Self {
+        self
+    }
+
+    /// Whether `.field` names a field of the type itself.
+    fn has_fields(self) -> Answer<Yes, T> {
+        PhantomData
+    }
+
+    /// Whether `[i]` is the standard library's.
+    fn is_list(self) -> Answer<No, T> {
+        PhantomData
+    }
+
+    /// Whether a step's memory stays where it is when the value moves.
+    fn is_movable(self) -> Answer<Yes, T> {
+        PhantomData
+    }
+
+    /// Whether it is a reference.
+    fn is_reference(self) -> Answer<No, T> {
+        PhantomData
+    }
+
+    /// Which side it is on.
+    fn side(self) -> PhantomData<Mixed> {
+        PhantomData
+    }
+}
+
+impl<Rule, T: ?Sized> Probing<T> for Probe<Rule, T> {}
+
+macro_rules! answers {
+    ($($method:ident -> $answer:ty = $value:expr, for $([$($generics:tt)*] $probe:ty),*;)*) => {$($(
+        impl<$($generics)*> $probe {
+            #[doc = concat!("See [`Probing::", stringify!($method), "`].")]
+            pub fn $method(self) -> $answer {
+                $value
+            }
+        }
+    )*)*};
+}
+
+answers! {
+    peel -> Probe<Parameter, T> = Probe(PhantomData), for
+        [T: ?Sized] Probe<Parameter, &T>, [T: ?Sized] Probe<Parameter, &mut T>;
+    peel -> Probe<Rule, T> = Probe(PhantomData), for
+        [Rule, T: ?Sized] Probe<Rule, Box<T>>,
+        [Rule, T: ?Sized] Probe<Rule, Arc<T>>,
+        [Rule, T: ?Sized] Probe<Rule, Rc<T>>;
+    sliced -> Probe<Rule, [T]> = Probe(PhantomData), for
+        [Rule, T] Probe<Rule, Vec<T>>, [Rule, T] Probe<Rule, crate::Pinned<T>>,
+        [Rule, T] Probe<Rule, crate::Frozen<T>>;
+    has_fields -> Answer<No, T> = PhantomData, for [Rule, T: Deref + ?Sized] Probe<Rule, T>;
+    is_list -> Answer<Yes, ()> = PhantomData, for
+        [Rule, T] Probe<Rule, [T]>, [Rule, T, const N: usize] Probe<Rule, [T; N]>;
+    is_movable -> Answer<No, [T; N]> = PhantomData, for
+        [Rule, T, const N: usize] Probe<Rule, [T; N]>;
+    is_reference -> Answer<Yes, ()> = PhantomData, for
+        [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
+    side -> PhantomData<T::Side> = PhantomData, for [Rule, T: Buffer + ?Sized] Probe<Rule, T>;
+}
+
+macro_rules! requirements {
+    ($($function:ident: $bound:ident, $message:literal, $label:literal;)*) => {
+        /// Each of these compiles only for the answer [`Yes`].
+        pub mod require {
+            use super::{Answer, Yes};
+            $(
+                #[diagnostic::on_unimplemented(message = $message, label = $label)]
+                pub trait $bound<T: ?Sized> {}
+
+                #[diagnostic::do_not_recommend]
+                impl<T: ?Sized> $bound<T> for Yes {}
+
+                pub fn $function<Verdict: $bound<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
+            )*
+        }
+    };
+}
+
+requirements! {
+    has_fields: Struct,
+        "[escape] the proof cannot follow `{T}`: it is a reference, a guard or another \
+         type with `Deref`, so it could be another name for memory that is used elsewhere",
+        "name the buffer from its owner, or pass this to a pipeline as a `&` or `&mut` parameter";
+    is_list: List,
+        "[escape] the proof cannot follow `{T}` to an element: it indexes only an array, slice or \
+         `Vec` that is a parameter or is owned by a variable",
+        "pass the elements to a pipeline as a slice";
+    is_movable: Boxed,
+        "[escape] `swap` would move the memory of `{T}` while a step may be using it",
+        "keep the values in a `Pinned` or a `Vec`";
+    is_reference: Reference,
+        "[escape] the proof takes this for a reference into a parameter, but it is `{T}`",
+        "match on a reference to the value";
+}
+
+impl<Rule, T: ?Sized> Probe<Rule, T> {
+    /// Requires exactly the same type, with no coercion.
+    pub fn is_same<Other, U: Same<T> + ?Sized>(self, _: Probe<Other, U>) {}
+}
+
+#[diagnostic::on_unimplemented(
+    message = "[escape] `swap` renames two values of one type, but these are `{T}` and `{Self}`"
+)]
+pub trait Same<T: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Same<T> for T {}
+
+/// Whether a side is the host's, as a value.
+pub trait Sided {
+    /// False for device memory, and for [`Mixed`].
+    const ON_HOST: bool = true;
+
+    /// [`Self::ON_HOST`] for a probe's answer.
+    fn on_host(_: PhantomData<Self>) -> bool {
+        Self::ON_HOST
+    }
+}
+
+impl Sided for crate::view::side::Pinned {}
+impl Sided for crate::view::side::Frozen {}
+impl Sided for crate::view::side::Pageable {}
+impl Sided for crate::view::side::Device {
+    const ON_HOST: bool = false;
+}
+impl Sided for Mixed {
+    const ON_HOST: bool = false;
+}

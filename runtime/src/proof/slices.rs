@@ -1,0 +1,98 @@
+//! Lengths, elements and iterators that no user's trait can stand in for.
+
+use std::panic::Location;
+use std::rc::Rc;
+use std::slice;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Device, Element, Frozen, Pinned};
+
+/// A real buffer or list, whose length is read without touching its contents.
+#[diagnostic::on_unimplemented(
+    message = "[host-access] `{Self}` is neither a buffer nor a list, so its `len` is a use",
+    label = "read the length into a variable before the steps"
+)]
+pub trait Length {
+    fn length(&self) -> usize;
+}
+
+macro_rules! lengths {
+    ($([$($generics:tt)*] $ty:ty => |$this:ident| $length:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Length for $ty {
+            #[inline]
+            fn length(&self) -> usize {
+                let $this = self;
+                $length
+            }
+        }
+    )*};
+}
+
+lengths! {
+    [T: Element] Device<T> => |device| device.len();
+    [T: Element] Pinned<T> => |pinned| pinned.len();
+    [T: Element] Frozen<T> => |frozen| frozen.len();
+    [T] Vec<T> => |vec| vec.len();
+    [T] [T] => |slice| slice.len();
+    [T, const N: usize] [T; N] => |array| array.len();
+    [P: Length + ?Sized] &P => |pointer| P::length(pointer);
+    [P: Length + ?Sized] &mut P => |pointer| P::length(pointer);
+    [P: Length + ?Sized] Box<P> => |pointer| P::length(pointer);
+    [P: Length + ?Sized] Arc<P> => |pointer| P::length(pointer);
+    [P: Length + ?Sized] Rc<P> => |pointer| P::length(pointer);
+}
+
+/// `list.len()`.
+#[inline]
+pub fn len<L: Length + ?Sized>(list: &L) -> usize {
+    list.length()
+}
+
+/// An index into a list.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the proof takes this for an element's index, but it is `{Self}`",
+    label = "for a range, write its ends: `x[r.start..r.end]`"
+)]
+pub trait Position {
+    fn position(self) -> usize;
+}
+
+impl Position for usize {
+    fn position(self) -> usize {
+        self
+    }
+}
+
+/// Returns `index` if it is less than `len`.
+#[inline]
+#[track_caller]
+pub fn within(index: impl Position, len: usize, list: &'static str) -> Result<usize> {
+    let index = index.position();
+    if index >= len {
+        let message = format!("`{list}` has no element {index}; keep the index below {len}");
+        return Err(Error::new(ErrorKind::Argument, message).at(Location::caller()));
+    }
+    Ok(index)
+}
+
+/// `list.iter()`.
+pub fn iter<T>(list: &[T]) -> slice::Iter<'_, T> {
+    list.iter()
+}
+
+/// `list.iter_mut()`.
+pub fn iter_mut<T>(list: &mut [T]) -> slice::IterMut<'_, T> {
+    list.iter_mut()
+}
+
+/// `list.chunks(size)`.
+pub fn pieces<T>(list: &[T], size: usize) -> slice::Chunks<'_, T> {
+    list.chunks(size)
+}
+
+/// `list.chunks_mut(size)`.
+pub fn pieces_mut<T>(list: &mut [T], size: usize) -> slice::ChunksMut<'_, T> {
+    list.chunks_mut(size)
+}

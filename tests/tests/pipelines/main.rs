@@ -1,0 +1,13 @@
+//! Correct pipelines: each must compile with no warning, and give the right values under many
+//! schedules.
+
+#![forbid(unsafe_code)]
+#![deny(warnings)]
+
+mod basics;
+mod common;
+mod control;
+mod places;
+mod ranges;
+mod rings;
+mod scheduled;

@@ -3,6 +3,8 @@
 //! Each is an inherent method for the types that answer one way, and a method of [`Probing`] for
 //! the rest. rustc prefers the inherent one where it applies.
 
+#![allow(clippy::wrong_self_convention, reason = "a probe is a type, and holds nothing")]
+
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::rc::Rc;

@@ -6,6 +6,7 @@
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
+use super::finding::Advice;
 use super::text::Extent;
 
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub struct Diagnostic {
     pub headline: String,
     pub label: String,
     pub notes: Vec<String>,
+    /// The line that removes the fault.
+    pub advice: Option<Advice>,
     pub at: Extent,
     /// The other place, and a name for it, which rustc prints.
     pub other: Option<(Extent, &'static str)>,

@@ -1,6 +1,7 @@
 //! Puts the checker's findings into the user's words.
 
 use super::diagnostic::Diagnostic;
+use super::finding::{Advice, Finding, Position};
 use super::outline::{How, Mention, Outline, Site, SiteKind};
 use crate::order::ir::{Mode, StreamId};
 use crate::order::report::{Earlier, Fault, FaultKind, Fix, Needless, Proviso, Turn};
@@ -28,6 +29,7 @@ impl Wording<'_> {
                 headline: "[unwritten-read] this reads memory that nothing has written".to_owned(),
                 label: String::new(),
                 notes: Vec::new(),
+                advice: None,
                 at: site.extent,
                 other: None,
             },
@@ -87,6 +89,7 @@ impl Wording<'_> {
             label: format!("`{name}` may be unwritten here"),
             at: if *how == How::Promised { site.extent } else { mention.extent },
             other: (*how == How::Promised).then_some((mention.extent, "the_parameter")),
+            advice: None,
             notes,
         }
     }
@@ -122,7 +125,9 @@ impl Wording<'_> {
                 first.name
             ));
         }
-        notes.extend(self.advice(fault, earlier, mention));
+        let advice = self.advice(fault, earlier);
+        notes.push(advice.as_ref().map_or_else(|| SEPARATE.to_owned(), ToString::to_string));
+        notes.extend(alternative(mention));
         Diagnostic {
             headline: format!("[{}] {headline}", code(fault, mention)),
             label: match is_one_step {
@@ -130,6 +135,7 @@ impl Wording<'_> {
                 false => format!("nothing orders this after line {}", first.extent.line()),
             },
             notes,
+            advice,
             at: mention.map_or(site.extent, |mention| mention.extent),
             other: Some((
                 first.extent,
@@ -178,16 +184,11 @@ impl Wording<'_> {
         if self.is_auto { self.gpu.to_owned() } else { self.outline.stream(id).to_string() }
     }
 
-    fn advice(&self, fault: &Fault, earlier: &Earlier, mention: Option<&Mention>) -> Vec<String> {
-        let Some(fix) = fault.fix else {
-            return vec![
-                "give the step separate buffers or ranges, or one `&mut` argument".to_owned(),
-            ];
-        };
+    fn advice(&self, fault: &Fault, earlier: &Earlier) -> Option<Advice> {
         let site = self.outline.site(fault.site);
         let first = self.stream(earlier.stream);
         let can_name = self.is_auto || !self.outline.stream(earlier.stream).shadowed;
-        let (line, site) = match (fix, &site.stream) {
+        let (text, site) = match (fault.fix?, &site.stream) {
             (Fix::Wait, Some(stream)) if can_name => {
                 (format!("{stream}.wait({first}.record());"), site)
             }
@@ -197,40 +198,46 @@ impl Wording<'_> {
             }
             _ => (format!("{}.sync();", self.gpu), site),
         };
-        let number = site.extent.line();
-        let place = match site.kind {
-            SiteKind::Statement => format!("before line {number}"),
-            SiteKind::ScopeEnd => format!("before the `}}` on line {number}"),
-            SiteKind::LoopCondition => {
-                format!("before line {number}, and again at the end of that loop's body")
-            }
+        let position = match site.kind {
+            SiteKind::Statement => Position::Before,
+            SiteKind::ScopeEnd => Position::BeforeBrace,
+            SiteKind::LoopCondition => Position::BeforeEachTest,
         };
-        let mut notes = vec![format!("add `{line}` {place}")];
-        match mention {
-            Some(Mention { how: How::InMacro, name, .. }) => {
-                notes.push(format!("a macro could do anything with `{name}`; to only read it, bind the value with `let` first"));
-            }
-            None => notes.push(
-                "or return `Ok(s.pending(buffer))`, with a stream that is ordered after the step"
-                    .to_owned(),
-            ),
-            _ => {}
-        }
-        notes
+        Some(Advice { text, line: site.extent.line(), position })
     }
 
-    pub fn needless(&self, needless: &Needless) -> String {
-        let line = |(waiter, waited): &(StreamId, StreamId)| {
-            format!("`{}.wait({}.record());`", self.stream(*waiter), self.stream(*waited))
+    pub fn needless(&self, needless: &Needless) -> Finding {
+        let wait = |(waiter, waited): &(StreamId, StreamId)| {
+            format!("{}.wait({}.record());", self.stream(*waiter), self.stream(*waited))
         };
-        let advice = match &needless.instead[..] {
-            [] => "this wait orders nothing that needs it; remove it".to_owned(),
-            lines => format!(
-                "the host need not wait here; write {} in its place",
-                lines.iter().map(line).collect::<Vec<_>>().join(" and ")
-            ),
+        let text = needless.instead.iter().map(wait).collect::<Vec<_>>().join(" ");
+        let advice = match text.as_str() {
+            "" => "this wait orders nothing that needs it; remove it".to_owned(),
+            _ => format!("the host need not wait here; write `{text}` in its place"),
         };
-        format!("[needless-sync] {advice}, or mark it `#[allow(needless_sync)]`")
+        let line = self.outline.site(needless.site).extent.line();
+        Finding {
+            headline: format!("[needless-sync] {advice}, or mark it `#[allow(needless_sync)]`"),
+            notes: Vec::new(),
+            line,
+            advice: Some(Advice { text, line, position: Position::Instead }),
+            unless: None,
+        }
+    }
+}
+
+const SEPARATE: &str = "give the step separate buffers or ranges, or one `&mut` argument";
+
+/// Another way out than the line to add.
+fn alternative(mention: Option<&Mention>) -> Option<String> {
+    match mention {
+        Some(Mention { how: How::InMacro, name, .. }) => Some(format!(
+            "a macro could do anything with `{name}`; to only read it, bind the value with `let` first"
+        )),
+        Some(_) => None,
+        None => Some(
+            "to return with a download in flight, write `Ok(stream.pending(buffer))`".to_owned(),
+        ),
     }
 }
 

@@ -5,6 +5,8 @@
 
 mod alias;
 mod diagnostic;
+mod diagram;
+mod finding;
 mod form;
 mod function;
 mod lower;
@@ -23,29 +25,44 @@ mod uses;
 mod verdict;
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::quote;
 use rustc_hash::FxHashSet;
 use syn::ItemFn;
 
+pub use self::finding::{Advice, Finding, Position};
 use self::lower::{Keys, Subject, Trust, lower};
 use self::message::Wording;
 use self::options::Options;
 use self::outline::Outline;
 use self::survey::Survey;
-use self::verdict::{Findings, Verdict};
+use self::verdict::{Outcome, Verdict};
 use crate::order::Limit;
 
 /// Expands `#[gpu_pipeline(arguments)] item`. A rejected function keeps its signature, so that its
 /// callers get no errors of their own.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let function = match parse(item.clone()) {
+    compile(arguments, item).0
+}
+
+/// What [`expand`] would have rustc report, as data.
+pub fn diagnose(arguments: TokenStream, item: TokenStream) -> Vec<Finding> {
+    compile(arguments, item).1
+}
+
+fn compile(arguments: TokenStream, item: TokenStream) -> (TokenStream, Vec<Finding>) {
+    let function = match parse(item) {
         Ok(function) => function,
-        Err(error) => return error.into_compile_error(),
+        Err(error) => return (error.to_compile_error(), vec![Finding::refusal(&error)]),
     };
-    crate::nesting::check(&arguments)
-        .and_then(|()| Options::parse(arguments))
-        .and_then(|options| expand_function(function.clone(), &options))
-        .unwrap_or_else(|error| function::with_body(function, &error.into_compile_error()))
+    let options = crate::nesting::check(&arguments).and_then(|()| Options::parse(arguments));
+    options.and_then(|options| expand_function(function.clone(), &options)).unwrap_or_else(
+        |error| {
+            (
+                function::with_body(function, &error.to_compile_error()),
+                vec![Finding::refusal(&error)],
+            )
+        },
+    )
 }
 
 fn parse(item: TokenStream) -> syn::Result<ItemFn> {
@@ -70,7 +87,10 @@ fn parse(item: TokenStream) -> syn::Result<ItemFn> {
     })
 }
 
-fn expand_function(mut function: ItemFn, options: &Options) -> syn::Result<TokenStream> {
+fn expand_function(
+    mut function: ItemFn,
+    options: &Options,
+) -> syn::Result<(TokenStream, Vec<Finding>)> {
     let may_be_needless =
         function.attrs.iter_mut().map(lower::take_allowance).fold(false, |a, b| a | b);
     let mut draft = function.clone();
@@ -89,7 +109,7 @@ fn expand_function(mut function: ItemFn, options: &Options) -> syn::Result<Token
         trust: Trust::Little,
         may_be_needless,
     };
-    let Attempt { subject, mut keys, outline, findings } =
+    let Attempt { subject, mut keys, outline, outcome } =
         Attempt::best(subject).map_err(|limit| {
             let message = format!(
                 "[unsupported] this pipeline is too large to check: {limit}; split it with `run`"
@@ -100,7 +120,7 @@ fn expand_function(mut function: ItemFn, options: &Options) -> syn::Result<Token
         function::gpus(&survey).into_iter().map(|id| bindings[id.0].tagged(id)).collect();
     let wording =
         Wording { outline: &outline, gpu: &names::untagged(&gpus[0]), is_auto: options.auto };
-    let verdict = Verdict::new(findings, &wording);
+    let verdict = Verdict::new(outcome, &wording);
     let (written, code) = lower(subject, &mut keys, Some(&verdict));
     assert_eq!(
         written.sites.len(),
@@ -110,8 +130,12 @@ fn expand_function(mut function: ItemFn, options: &Options) -> syn::Result<Token
 
     let opening = function::opening(&function, &gpus, options, &outline, &verdict);
     let companion = function::companion(&function, &survey);
+    let diagram =
+        options.diagram.as_ref().map(|name| diagram::constant(name, &function, &outline, &verdict));
     let function = function::with_body(function.clone(), &quote!(#opening #code));
-    Ok(names::restore(quote!(#function #companion), &bindings, &hidden).into_token_stream())
+    let refusals = outline.refusals.iter().map(|refusal| Finding::refusal(&refusal.error));
+    let code = names::restore(quote!(#function #companion #diagram), &bindings, &hidden);
+    Ok((code, refusals.chain(verdict.findings).collect()))
 }
 
 /// A pipeline, lowered and checked at one level of trust.
@@ -119,14 +143,14 @@ struct Attempt<'a> {
     subject: Subject<'a>,
     keys: Keys,
     outline: Outline,
-    findings: Findings,
+    outcome: Outcome,
 }
 
 impl<'a> Attempt<'a> {
     /// Trusts more only where that helps, since each trusted type is one more that rustc may refuse.
     fn best(subject: Subject<'a>) -> Result<Self, Limit> {
         let first = Self::new(subject)?;
-        let cost = |attempt: &Self| (attempt.findings.faults(), attempt.findings.waits());
+        let cost = |attempt: &Self| (attempt.outcome.faults(), attempt.outcome.waits());
         if !first.outline.could_trust_more || cost(&first) == ((0, 0), 0) {
             return Ok(first);
         }
@@ -150,7 +174,7 @@ impl<'a> Attempt<'a> {
                 break outline;
             }
         };
-        let findings = Findings::of(&outline, subject.options.auto)?;
-        Ok(Self { subject, keys, outline, findings })
+        let outcome = Outcome::of(&outline, subject.options.auto)?;
+        Ok(Self { subject, keys, outline, outcome })
     }
 }

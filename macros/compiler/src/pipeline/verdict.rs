@@ -6,6 +6,7 @@ use proc_macro2::TokenStream;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::diagnostic::{Diagnostic, warning};
+use super::finding::Finding;
 use super::message::Wording;
 use super::outline::{How, Outline};
 use crate::order::ir::{AccessId, SiteId, StreamId};
@@ -14,12 +15,12 @@ use crate::order::schedule::{Constraints, Order, Schedule};
 use crate::order::{self, Limit};
 
 /// What the checker says.
-pub struct Findings {
+pub struct Outcome {
     pub report: Report,
     pub schedule: Option<Schedule>,
 }
 
-impl Findings {
+impl Outcome {
     pub fn of(outline: &Outline, is_auto: bool) -> Result<Self, Limit> {
         if !is_auto {
             return Ok(Self { report: order::check(&outline.program)?, schedule: None });
@@ -48,6 +49,8 @@ fn orders(schedule: &Schedule) -> impl Iterator<Item = &Order> {
 
 #[derive(Default)]
 pub struct Verdict {
+    /// All that is reported, as data.
+    pub findings: Vec<Finding>,
     pub errors: Vec<Diagnostic>,
     /// The errors that each access's type decides.
     pub provisos: FxHashMap<AccessId, Vec<(Proviso, Diagnostic)>>,
@@ -60,7 +63,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub fn new(Findings { report, schedule }: Findings, wording: &Wording) -> Self {
+    pub fn new(Outcome { report, schedule }: Outcome, wording: &Wording) -> Self {
         let outline = wording.outline;
         let mut verdict = Self::default();
         let mut stated = FxHashSet::default();
@@ -72,7 +75,11 @@ impl Verdict {
             };
             match fault.unless.zip(subject).filter(|(_, it)| outline.mention(*it).how == How::Step)
             {
-                None => verdict.errors.push(wording.fault(fault)),
+                None => {
+                    let diagnostic = wording.fault(fault);
+                    verdict.findings.push(Finding::fault(&diagnostic, None));
+                    verdict.errors.push(diagnostic);
+                }
                 Some((proviso, access)) => {
                     // One question about one type needs asking only once for each statement.
                     let parameter = (proviso == Proviso::OutParameter).then_some(access);
@@ -82,11 +89,9 @@ impl Verdict {
                         &outline.mention(access).typed_as,
                         parameter,
                     )) {
-                        verdict
-                            .provisos
-                            .entry(access)
-                            .or_default()
-                            .push((proviso, wording.fault(fault)));
+                        let diagnostic = wording.fault(fault);
+                        verdict.findings.push(Finding::fault(&diagnostic, Some(proviso)));
+                        verdict.provisos.entry(access).or_default().push((proviso, diagnostic));
                     }
                 }
             }
@@ -96,9 +101,9 @@ impl Verdict {
             if let Some(site) =
                 site.filter(|site| !site.may_be_needless && outline.refusals.is_empty())
             {
-                verdict
-                    .warnings
-                    .insert(needless.site, warning(&wording.needless(needless), site.extent));
+                let finding = wording.needless(needless);
+                verdict.warnings.insert(needless.site, warning(&finding.headline, site.extent));
+                verdict.findings.push(finding);
             }
         }
         for order in schedule.iter().flat_map(orders) {

@@ -35,18 +35,19 @@ pub(crate) struct Span {
 pub(crate) struct Tracer {
     file: Arc<Mutex<TraceFile>>,
     process: u64,
-    /// A device time, and the same moment in microseconds since the file was made.
-    origin: (Fence, f64),
     _origin_lane: Mutex<Box<dyn Lane>>,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
+    origin: Origin,
     unwritten: VecDeque<Span>,
     /// The row of each port, stream and stream name.
     rows: BTreeMap<(u64, u16, &'static str), usize>,
 }
+
+/// A device time, and the same moment in microseconds since the file was made.
+struct Origin(Fence, f64);
 
 impl Tracer {
     /// A tracer, if the environment asks for one.
@@ -57,13 +58,14 @@ impl Tracer {
         let mut lane = backend.open()?;
         let fence = lane.timestamp(0)?;
         fence.wait()?;
-        let origin = (fence, lock(&file).made.elapsed().as_secs_f64() * 1e6);
+        let origin = Origin(fence, lock(&file).made.elapsed().as_secs_f64() * 1e6);
         let process = unique_id();
         let name = Json(backend.name());
         lock(&file).append(&format!(
             r#"{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":{name}}}}}"#
         ))?;
-        Ok(Some(Self { file, process, origin, _origin_lane: lane.into(), state: Mutex::default() }))
+        let state = State { origin, unwritten: VecDeque::new(), rows: BTreeMap::new() };
+        Ok(Some(Self { file, process, _origin_lane: lane.into(), state: state.into() }))
     }
 
     pub fn add(&self, span: Span) -> Result<()> {
@@ -80,7 +82,7 @@ impl Tracer {
 
     /// Writes the steps that have finished, without waiting for the others.
     pub fn write_finished(&self) -> Result<()> {
-        let State { unwritten, rows } = &mut *lock(&self.state);
+        let State { origin, unwritten, rows } = &mut *lock(&self.state);
         let mut events = Vec::new();
         unwritten.retain(|span| {
             if !(span.end.poll() && span.start.poll()) {
@@ -92,7 +94,7 @@ impl Tracer {
                 events.push(self.name_row(next, span.stream));
                 next
             });
-            events.extend(self.describe(span, row));
+            events.extend(self.describe(span, row, origin));
             false
         });
         if events.is_empty() { Ok(()) } else { lock(&self.file).append(&events.join(",\n")) }
@@ -106,8 +108,12 @@ impl Tracer {
     }
 
     /// Nothing if the device has failed and cannot give times.
-    fn describe(&self, span: &Span, row: usize) -> Option<String> {
-        let start = span.start.fence.seconds_since(&*self.origin.0).ok()? * 1e6 + self.origin.1;
+    fn describe(&self, span: &Span, row: usize, origin: &mut Origin) -> Option<String> {
+        let start = span.start.fence.seconds_since(&*origin.0).ok()? * 1e6 + origin.1;
+        // CUDA gives an interval as an `f32`, so a long one loses its microseconds.
+        if start - origin.1 > 1e6 {
+            *origin = Origin(Arc::clone(&span.start.fence), start);
+        }
         let length = span.end.fence.seconds_since(&*span.start.fence).ok()? * 1e6;
         Some(format!(
             r#"{{"ph":"X","name":{},"pid":{},"tid":{row},"ts":{start:.3},"dur":{length:.3},"args":{{"pipeline":{},"source":{}}}}}"#,

@@ -117,6 +117,10 @@ impl Recorder {
 
     /// Gives back all that the call held. Its work has been published or drained.
     pub fn end(&mut self) {
+        if self.stage == Stage::Recording {
+            // A step came after `finish`, in the expression that the function returns.
+            self.abandon();
+        }
         self.buffers.clear();
         self.spares.clear();
         self.awaited.clear();
@@ -254,6 +258,7 @@ impl Recorder {
                 ticket.mark_done();
             }
         }
+        self.stage = Stage::Published;
     }
 
     fn submit_all(&mut self, replay: Replay) -> Result<()> {

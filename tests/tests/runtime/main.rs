@@ -1,4 +1,15 @@
 //! The runtime, end to end. Tests use `Gpu::new()` unless they are about the CPU back end itself.
 
+mod buffers;
+mod composition;
+mod edge;
+mod environment;
+mod errors;
+mod injection;
+mod memory;
 mod model;
+mod pending;
+mod soak;
+mod steps;
+mod support;
 mod unchecked;

@@ -56,7 +56,7 @@ fn registered_memory_is_used_and_given_back_where_it_is() -> Result<()> {
     let data = pinned.into_vec();
     assert_eq!((data.as_ptr(), data), (address, vec![6; 100_000]));
 
-    let mut neighbours = [gpu.register(Box::from([1]) as Box<[u32]>)?, gpu.register(vec![2])?];
+    let mut neighbours = [gpu.register(vec![1].into_boxed_slice())?, gpu.register(vec![2])?];
     neighbours.iter_mut().try_for_each(|pinned| add_in_place(&gpu, pinned))?;
     assert_eq!(neighbours.map(Pinned::into_vec), [[2], [3]]);
     assert!(gpu.register(Vec::<u32>::new())?.into_vec().is_empty());

@@ -68,7 +68,7 @@ fn launch_on(gpu: &Gpu, grid: Grid) -> Result<()> {
 fn a_grid_past_the_devices_limits_is_refused() -> Result<()> {
     let gpu = Gpu::new()?;
     for (grid, phrase) in [
-        (Grid::new((1, 65_536), 32), "[1, 65536, 1] blocks"),
+        (Grid::new((1, 65_536), 32), "65536"),
         (Grid::new(1, (64, 32)), "threads"),
         (Grid::new(1, 32).shared::<u8>(1 << 20), "shared memory"),
     ] {

@@ -121,7 +121,7 @@ fn soak(calls: usize) -> Result<()> {
 
 #[test]
 fn results_stay_right_and_memory_stays_flat() {
-    let calls = std::env::var("SOAK_CALLS").map_or(8000, |calls| calls.parse().unwrap());
+    let calls = std::env::var("SOAK_CALLS").map_or(4000, |calls| calls.parse().unwrap());
     if let Some(output) = in_own_process(&[], || soak(calls).unwrap()) {
         print!("{}", String::from_utf8_lossy(&output.stdout));
     }

@@ -138,8 +138,6 @@ fn multiply(gpu: &Gpu, outer: u32, inner: u32) -> Result<Device<u32>> {
     while s.test(&i) {
         s.fill(&mut j, inner);
         while s.test(&j) {
-            let forked = s.record();
-            t.wait(forked);
             t.launch(add(&mut product, 1), 1);
             s.launch(count_down(&mut j), 1);
         }

@@ -112,6 +112,11 @@ impl CpuLane {
 }
 
 impl Lane for CpuLane {
+    /// Events do not outlive their call.
+    fn begin(&mut self) {
+        self.streams.iter_mut().for_each(|stream| stream.records.clear());
+    }
+
     /// A priority promises no order, so the schedule ignores it.
     fn prioritise(&mut self, _: StreamIndex, _: Priority) -> Result<()> {
         Ok(())

@@ -13,6 +13,9 @@ const CHUNK_WORK: usize = 64;
 /// The most that a chunk grows to, to span a whole number of ring periods.
 const LARGEST_CHUNK: usize = 3 * CHUNK_WORK;
 
+/// A loop is cut when its segment has this many steps of any kind, even under `#[graph]`.
+const MOST_STEPS: usize = 16_384;
+
 /// Trip counts after which rings of 2, 3 and 4 slots, or the commonest of them, come round again.
 const PERIODS: [usize; 3] = [12, 6, 2];
 
@@ -39,21 +42,20 @@ impl Recorder {
         Ok(())
     }
 
-    /// A loop of nothing but records and waits must not grow for ever either.
     fn has_long_segment(&self) -> bool {
-        self.seats.iter().any(|seat| seat.port.segment.steps.len() > 64 * LARGEST_CHUNK)
+        self.seats.iter().any(|seat| seat.port.segment.steps.len() >= MOST_STEPS)
     }
 
     fn cut(&mut self, id: LoopId, counter: usize) -> Result<()> {
-        if self.graph_depth > 0 || self.bodies.is_open() {
+        let is_overdue = self.has_long_segment();
+        if self.bodies.is_open() || self.graph_depth > 0 && !is_overdue {
             return Ok(());
         }
-        let is_overdue = self.has_long_segment();
         let Some(this) = self.loops.iter_mut().find(|other| other.id == id) else { return Ok(()) };
         let in_chunk = self.work - this.start.max(self.submitted_work);
         let per_trip = (self.work - this.start) / counter;
         let period = PERIODS.into_iter().find(|period| period * per_trip <= LARGEST_CHUNK);
-        if !is_overdue && (in_chunk < CHUNK_WORK || !counter.is_multiple_of(period.unwrap_or(1))) {
+        if in_chunk < CHUNK_WORK && !is_overdue || !counter.is_multiple_of(period.unwrap_or(1)) {
             return Ok(());
         }
         let was_cut = std::mem::replace(&mut this.was_cut, true);

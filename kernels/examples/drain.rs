@@ -1,0 +1,46 @@
+//! The mistake: dropping a stream, and taking its work to be finished.
+//!
+//! Like `cudaStreamDestroy`, `drop(s)` returns at once, and the steps run on. A host that reads
+//! the download next sees whatever part of it has arrived. That is the error `[undrained]`, and a
+//! sleep before the read changes nothing: it only makes the race harder to notice.
+
+use gpu_pipeline::Result;
+use gpu_pipeline::prelude::*;
+
+#[gpu_kernel]
+fn double(x: &mut [i32]) {
+    let i = thread::index();
+    if i < x.len() {
+        x[i] *= 2;
+    }
+}
+
+/// Doubles `values` in place, and returns their sum.
+#[gpu_pipeline]
+fn double_all(gpu: &Gpu, values: &mut Pinned<i32>) -> Result<i64> {
+    let (s, n) = (gpu.stream(), values.len());
+    let mut x = gpu.alloc::<i32>(n);
+    s.copy(&values, &mut x);
+    s.launch(double(&mut x), n);
+    s.copy(&x, &mut values);
+    s.sync(); // The mistake is to leave this out.
+    drop(s);
+    Ok(values.iter().map(|&value| i64::from(value)).sum())
+}
+
+fn main() -> Result<()> {
+    const N: i32 = 2 << 20;
+    let gpu = Gpu::new()?;
+    let mut values = gpu.pin(&Vec::from_iter(0..N))?;
+    let sum = double_all(&gpu, &mut values)?;
+
+    assert_eq!(sum, i64::from(N) * i64::from(N - 1), "the host read an unfinished download");
+    assert!(values.iter().copied().eq((0..N).map(|i| 2 * i)), "wrong values");
+    println!("{}: all {N} integers were doubled before the host read them", gpu.name());
+    Ok(())
+}
+
+#[test]
+fn verifies_its_output() -> Result<()> {
+    main()
+}

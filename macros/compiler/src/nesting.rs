@@ -54,7 +54,7 @@ impl Level {
             '=' if arrow && punct.spacing() == Spacing::Joint => self.close(),
             ',' => self.operators = 0,
             '<' | '|' => self.lists += 1,
-            ':' | '\'' | '>' => {}
+            ':' | '\'' => {}
             // An attribute does not nest what follows it.
             '#' => self.operators = self.operators.saturating_sub(1),
             _ => self.operators += 1,

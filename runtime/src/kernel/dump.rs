@@ -2,13 +2,14 @@
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::launch::Kernel;
 use super::program::{Image, Program};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::lock;
 
 const VARIABLE: &str = "GPU_PIPELINE_DUMP";
 
@@ -22,7 +23,7 @@ pub(super) fn kernel(kernel: &Kernel) -> Result<()> {
         return Ok(());
     }
     let address = std::ptr::from_ref(kernel).addr();
-    let mut written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut written = lock(&WRITTEN);
     if !written.contains(&address) {
         kernel.program()?;
         written.insert(address);

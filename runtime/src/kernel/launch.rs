@@ -1,5 +1,8 @@
 //! A kernel with its arguments, and the ABI that both back ends follow.
 
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cpu::Job;
@@ -11,6 +14,7 @@ use super::lang::function::{Request, Want};
 use super::lang::value::{Argument, Data};
 use super::program::{Image, Program};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::lock;
 use crate::memory::Region;
 use crate::view::{In, InOut, Out};
 
@@ -71,7 +75,7 @@ impl Kernel {
     /// The words are those of a [`Launch`] of this kernel. Its buffers and the count are host
     /// memory that nothing else writes, or reads if the kernel writes it, until this returns.
     pub(crate) unsafe fn run_on_cpu(
-        &self,
+        &'static self,
         words: &[u64],
         shape: Shape,
         count: Option<Count>,
@@ -85,16 +89,25 @@ impl Kernel {
                 None => return Ok(()),
             },
         };
+        let collective = self.is_collective(body);
         let threads = count.map(|count| {
             // SAFETY: the caller vouches for the count's memory.
             let exact = unsafe { count.read() };
             let whole = exact.checked_next_multiple_of(shape.block_size()).unwrap_or(exact);
-            let collective = || describe(body).teamwork == Teamwork::Collective;
-            if whole != exact && collective() { whole } else { exact }
+            if collective { whole } else { exact }
         });
         // SAFETY: the caller vouches for the words.
-        let job = unsafe { Job::new(words, shape, threads, seed) };
+        let job = unsafe { Job::new(words, shape, threads, collective, seed) };
         body(Request(Want::Run(&job))).map_err(|fault| fault.into_error(self.name))
+    }
+
+    /// Whether the body or a helper of it has barriers or warp operations.
+    fn is_collective(&'static self, body: Body) -> bool {
+        static KNOWN: LazyLock<Mutex<FxHashMap<usize, bool>>> = LazyLock::new(Mutex::default);
+        let address = std::ptr::from_ref(self).addr();
+        *lock(&KNOWN)
+            .entry(address)
+            .or_insert_with(|| describe(body).teamwork == Teamwork::Collective)
     }
 
     pub(super) fn refuse(&self, reason: impl std::fmt::Display) -> Error {
@@ -108,12 +121,10 @@ fn describe(body: Body) -> Source {
     source
 }
 
-/// Checks the `block` of a kernel's attribute, at compile time.
+/// The `block` of a kernel's attribute, if a GPU can run it.
 pub const fn block([x, y, z]: [usize; 3]) -> Option<[u32; 3]> {
     let size = x.saturating_mul(y).saturating_mul(z);
-    assert!(size >= 1 && size <= 1024, "a block has from 1 to 1024 threads");
-    assert!(z <= 64, "a block is at most 64 threads deep");
-    Some([x as u32, y as u32, z as u32])
+    if size >= 1 && size <= 1024 && z <= 64 { Some([x as u32, y as u32, z as u32]) } else { None }
 }
 
 /// A kernel and its arguments, ready for `Stream::launch`.

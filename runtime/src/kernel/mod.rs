@@ -45,7 +45,7 @@ pub mod expansion {
     pub use super::foreign::{DeviceCode, Foreign, OnCpu, Parameter};
     pub use super::lang::float::FloatOps;
     pub use super::lang::function::*;
-    pub use super::lang::integer::{BitOps, IntegerOps, SignedIntegerOps, UnsignedOps};
+    pub use super::lang::integer::{BitOps, IntegerOps, SignedIntegerOps, UnsignedOps, try_from};
     pub use super::lang::number::{NumberOps, SignedOps, cast, from, ge, gt, le, lt};
     pub use super::lang::reference::*;
     pub use super::lang::sequence::*;

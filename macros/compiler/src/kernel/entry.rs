@@ -50,7 +50,9 @@ impl Entry {
     }
 
     fn check(&self, errors: &mut Errors) {
-        if let ReturnType::Type(_, ty) = &self.function.signature.output {
+        if let ReturnType::Type(_, ty) = &self.function.signature.output
+            && !matches!(&**ty, syn::Type::Tuple(unit) if unit.elems.is_empty())
+        {
             errors.refuse(ty, "a kernel returns nothing; write its result to an `#[out]` buffer");
         }
         for parameter in &self.parameters {

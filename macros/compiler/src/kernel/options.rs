@@ -79,7 +79,11 @@ impl Options {
         };
         let ones = (sizes.len()..3).map(|_| quote!(1));
         let rt = runtime(block.span());
-        quote_spanned!(generated(block.span())=> #rt::block([#(#sizes,)* #(#ones),*]))
+        quote_spanned! {generated(block.span())=> {
+            let __block = #rt::block([#(#sizes,)* #(#ones),*]);
+            ::core::assert!(__block.is_some(), "a block has from 1 to 1024 threads, and is at most 64 deep");
+            __block
+        }}
     }
 
     /// A foreign kernel's `DeviceCode`.

@@ -3,7 +3,7 @@
 mod block;
 pub(crate) mod builtins;
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
 pub use block::Thread;
@@ -24,11 +24,10 @@ pub struct Job<'w> {
     blocks: [usize; 3],
     /// Less than whole blocks only in a counted launch.
     threads: usize,
+    /// Whether threads wait for each other.
+    collective: bool,
     seed: u64,
 }
-
-/// A thread that may be suspended. The box is reused.
-type Task<F> = Pin<Box<Option<F>>>;
 
 impl<'w> Job<'w> {
     /// With `threads`, the launch has that many instead of the shape's blocks.
@@ -40,12 +39,13 @@ impl<'w> Job<'w> {
         words: &'w [u64],
         shape: Shape,
         threads: Option<usize>,
+        collective: bool,
         seed: u64,
     ) -> Self {
         let size = shape.block_size();
         let blocks = threads.map_or(shape.blocks.map(|n| n as usize), |n| [n.div_ceil(size), 1, 1]);
         let all = blocks.iter().fold(size, |product, &n| product.saturating_mul(n));
-        Self { words, shape, blocks, threads: threads.unwrap_or(all), seed }
+        Self { words, shape, blocks, threads: threads.unwrap_or(all), collective, seed }
     }
 
     #[inline(always)]
@@ -75,72 +75,68 @@ impl<'w> Job<'w> {
         Ok(())
     }
 
-    /// Runs each thread until it ends or waits, then lets warps and barriers go on in turn.
+    /// Like [`Self::run`], for threads that can be suspended.
     #[inline(always)]
     pub(crate) fn run_together<P: Parameters, F: Future<Output = Outcome<()>>>(
         &self,
         body: impl Fn(Thread, P) -> F,
     ) -> Outcome<()> {
+        if !self.collective {
+            // On the stack, a thread that never waits costs no more than a call.
+            return self.run(
+                #[inline(always)]
+                |thread, parameters| poll(pin!(body(thread, parameters))),
+            );
+        }
         let (parameters, block) = (self.parameters(), Block::new(self));
-        // Only a thread that waits keeps its box, so a kernel that never waits needs just one.
-        let mut tasks: Vec<Task<F>> = vec![Box::pin(None)];
+        let mut tasks: Vec<Pin<Box<Option<F>>>> =
+            (0..block.size()).map(|_| Box::pin(None)).collect();
         for index in self.block_order() {
             block.start(index);
-            let mut waiting = Vec::new();
             block.for_each_thread(|thread| {
-                let task = &mut tasks[waiting.len()];
-                task.set(Some(body(thread, parameters)));
-                if !resume(task)? {
-                    waiting.push(thread.rank());
-                    tasks.resize_with(tasks.len().max(waiting.len() + 1), || Box::pin(None));
-                }
+                tasks[thread.rank()].set(Some(body(thread, parameters)));
                 Ok(())
             })?;
-            if !waiting.is_empty() {
-                finish_block(&block, self.seed, &mut |rank| {
-                    let place = waiting.binary_search(&rank).expect("only waiting threads resume");
-                    resume(&mut tasks[place]).map(drop)
-                })?;
-            }
+            run_block(&block, self.seed ^ index as u64, &mut |rank| {
+                tasks[rank].as_mut().as_pin_mut().map_or(Ok(()), poll)
+            })?;
         }
         Ok(())
     }
 }
 
-/// Whether the thread has ended.
+/// Runs a thread until it ends or waits. One that waits has told its block why.
 #[inline(always)]
-fn resume<F: Future<Output = Outcome<()>>>(task: &mut Task<F>) -> Outcome<bool> {
-    let running = task.as_mut().as_pin_mut().expect("a task holds a thread");
-    match running.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(outcome) => outcome.map(|()| true),
-        Poll::Pending => Ok(false),
+fn poll(thread: Pin<&mut impl Future<Output = Outcome<()>>>) -> Outcome<()> {
+    match thread.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => Ok(()),
     }
 }
 
 /// Each warp runs as far as it can before the next starts, which exposes a missing barrier.
-fn finish_block(
+fn run_block(
     block: &Block,
     seed: u64,
     resume: &mut dyn FnMut(usize) -> Outcome<()>,
 ) -> Outcome<()> {
     let mut warps: Vec<usize> = (0..block.size()).step_by(WARP).collect();
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut released = false;
     loop {
         random.shuffle(&mut warps);
         for &first in &warps {
             let lanes = first..block.size().min(first + WARP);
-            let mut go_on = released;
-            while go_on || block.release_warp(lanes.clone())? {
-                go_on = false;
+            loop {
                 for rank in lanes.clone() {
                     block.set_wait(rank, Wait::Ended);
                     resume(rank)?;
                 }
+                if !block.release_warp(lanes.clone())? {
+                    break;
+                }
             }
         }
-        released = block.release_barrier()?;
-        if !released {
+        if !block.release_barrier()? {
             return Ok(());
         }
     }

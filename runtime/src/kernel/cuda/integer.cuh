@@ -28,6 +28,11 @@ template <class T> FN Unsigned<T> cast_unsigned(T a) { return a; }
 template <class T> FN typename OfSize<sizeof(T)>::Signed cast_signed(T a) { return a; }
 template <class T> FN bool is_positive(T a) { return a > 0; }
 
+template <class Converted, class T> FN Converted try_from(T a) {
+    auto b = cast<decltype(Converted::value)>(a);
+    return {a == cast<T>(b) && is_negative(a) == is_negative(b), b};
+}
+
 template <class T> FN auto overflowing_add(T a, T b) {
     T sum = add(a, b);
     return tuple(sum, (sum < a) != is_negative(b));

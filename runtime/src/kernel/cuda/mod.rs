@@ -174,7 +174,7 @@ impl Source {
         }
         self.parameters.push(("Control control".into(), size_of::<Control>()));
         let ascii = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let entry = format!("{}_kernel", ascii.trim_matches(|c: char| !c.is_alphabetic()));
+        let entry = format!("{}_kernel", ascii.trim_start_matches(|c: char| !c.is_alphabetic()));
         let text = self.text(&entry, block);
         // Rust never fuses a product and a sum unless asked to.
         let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];

@@ -43,6 +43,11 @@ template <class T> constexpr T HIGHEST = T(Unsigned<T>(~Wide<T>(0)) >> (is_signe
 template <class T> constexpr T LOWEST = T(~HIGHEST<T>);
 
 template <class T> FN Wide<T> wide(T a) { return Unsigned<T>(a); }
+// ptxas 13.0 forgets to wrap a 16-bit negation of -32768 that is then widened, so 16-bit results
+// are kept from the optimiser that would write one.
+template <class T, class W> FN T wrap(W result) {
+    if constexpr (sizeof(T) == 2) return T(opaque(u32(result))); else return T(result);
+}
 template <class T> FN bool is_negative(T a) {
     if constexpr (is_signed<T>) return a < 0; else return false;
 }
@@ -57,11 +62,12 @@ template <class To, class From> FN To cast(From a) {
         From past_highest = From(HIGHEST<To> / 2 + 1) * 2;
         return a != a ? To(0) : a <= From(LOWEST<To>) ? LOWEST<To>
              : a >= past_highest ? HIGHEST<To> : To(a);
-    } else return To(a);
+    } else if constexpr (is_float<To>) return To(a);
+    else return wrap<To>(a);
 }
 
 #define WRAPPING(name, op) template <class T> FN T name(T a, T b) { \
-    if constexpr (is_float<T>) return T(a op b); else return T(wide(a) op wide(b)); }
+    if constexpr (is_float<T>) return T(a op b); else return wrap<T>(wide(a) op wide(b)); }
 WRAPPING(add, +) WRAPPING(sub, -) WRAPPING(mul, *)
 
 template <class T> FN T bit_and(T a, T b) { return T(a & b); }
@@ -90,7 +96,7 @@ MATH2(powf, pow) MATH2(atan2, atan2) MATH2(hypot, hypot) MATH2(copysign, copysig
 MATH2(float_rem, fmod) MATH2(float_min, fmin) MATH2(float_max, fmax)
 
 template <class T> FN T neg(T a) {
-    if constexpr (is_float<T>) return T(-a); else return T(0 - wide(a));
+    if constexpr (is_float<T>) return T(-a); else return wrap<T>(0 - wide(a));
 }
 template <class T> FN T abs(T a) {
     if constexpr (is_float<T>) return float_abs(a); else return is_negative(a) ? neg(a) : a;

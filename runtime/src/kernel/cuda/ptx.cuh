@@ -5,6 +5,11 @@
     asm volatile("exit;");
     __builtin_unreachable();
 }
+// Hides where a value came from.
+__device__ __forceinline__ unsigned opaque(unsigned value) {
+    asm("" : "+r"(value));
+    return value;
+}
 __device__ __forceinline__ float widen_f16(unsigned short bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

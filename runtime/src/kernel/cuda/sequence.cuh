@@ -1,24 +1,24 @@
 // What `for` loops over: items `at(0)` to `at(last)`, unless `empty`. A count could overflow.
 
-template <class T> struct Numbers {
-    bool empty;
-    Wide<T> last;
-    T start;
-    FN T at(Wide<T> k) const { return T(wide(start) + k); }
-};
-template <class T> FN Numbers<T> numbers(T start, T end) {
-    return {!(start < end), wide(sub(end, start)) - 1, start};
-}
-template <class T> FN Numbers<T> numbers_through(T start, T end) {
-    return {end < start, wide(sub(end, start)), start};
-}
-template <class T> FN Numbers<T> numbers_from(T start) {
-    return numbers_through(start, HIGHEST<T>);
-}
-
 template <class At, class Counter> struct Sequence { bool empty; Counter last; At at; };
 template <class At, class Counter>
 FN Sequence<At, Counter> sequence(bool empty, Counter last, At at) { return {empty, last, at}; }
+
+// Only a loop that could never finish loses a trip here.
+template <class S> FN auto trips(S s) { return s.empty ? 0 : s.last + (s.last != ~0ull); }
+
+// The assumption removes the check on `x[i]` from a loop that ends at `x.len()`.
+template <class T> FN auto numbers(T start, T end) {
+    return sequence(!(start < end), wide(sub(end, start)) - 1, [=](Wide<T> k) {
+        T number = T(wide(start) + k);
+        __builtin_assume(number < end);
+        return number;
+    });
+}
+template <class T> FN auto numbers_through(T start, T end) {
+    return sequence(end < start, u64(wide(sub(end, start))), [=](u64 k) { return T(start + k); });
+}
+template <class T> FN auto numbers_from(T start) { return numbers_through(start, HIGHEST<T>); }
 
 template <class R> FN auto items(R r) {
     return sequence(is_empty(r), len(r) - 1, [=](u64 k) { return get_unchecked(r, k); });

@@ -124,6 +124,13 @@ pub trait SignedIntegerOps: IntegerOps + SignedOps {
 
 impl<T: IntegerOps + SignedOps> SignedIntegerOps for T {}
 
+/// `U::try_from(a).ok()`.
+#[inline(always)]
+pub fn try_from<U: IntegerOps, T: IntegerOps>(a: T) -> Option<U> {
+    let b: U = T::convert(a);
+    (a == U::convert(b) && (a < T::of_u64(0)) == (b < U::of_u64(0))).then_some(b)
+}
+
 #[inline(always)]
 fn quotient<T>(result: Option<T>, by_zero: bool, site: &'static Site) -> Outcome<T> {
     let cause = if by_zero { Cause::DivisionByZero } else { Cause::DivisionOverflow };

@@ -54,7 +54,19 @@ impl Body {
         call: &ExprCall,
     ) -> syn::Result<Option<Code>> {
         let (ident, at) = (&function.ident, function.ident.span());
-        let Some(kind) = kind(module, &ident.to_string()) else { return Ok(None) };
+        let Some(kind) = kind(module, &ident.to_string()) else {
+            let root = path.path.segments.first().map(|first| first.ident.to_string());
+            if matches!(root.as_deref(), Some("crate" | "self" | "super")) {
+                return Ok(None);
+            }
+            return error(
+                ident,
+                format!(
+                    "the built-in module `{module}` has no function `{ident}`; to call a module of \
+                 your own, start its path with `crate`, `self` or `super`"
+                ),
+            );
+        };
         let expected =
             if let Kind::Collective(count) | Kind::Atomic(count) = kind { count } else { 0 };
         check_count(ident, call.args.len(), expected)?;

@@ -130,6 +130,9 @@ impl Body {
                 (quote_spanned!(span=> <#ty as #rt::#owner>::#function), twin)
             }
             None if name == "from" => (quote_spanned!(span=> #rt::from::<#ty, _>), "cast"),
+            None if name == "try_from" => {
+                (quote_spanned!(span=> #rt::try_from::<#ty, _>), "try_from")
+            }
             None if name == "default" && call.args.is_empty() => {
                 return Ok(Some(self.converted(
                     &quote_spanned!(span=> #rt::cast::<#ty, u8>(0)),

@@ -55,6 +55,17 @@ impl Body {
         self.read(place, &quote_spanned!(generated(at)=> #rt::load), at)
     }
 
+    /// An arithmetic operand. Looking through a variable needs its type to be known already, so
+    /// that is done only where it may be a reference.
+    pub(super) fn number(&mut self, expr: &Expr) -> syn::Result<Code> {
+        match self.named_variable(expr) {
+            Some((ident, ..)) if self.variable(&ident).is_some_and(|v| v.may_be_reference) => {
+                self.receiver(expr, ident.span())
+            }
+            _ => self.value(expr),
+        }
+    }
+
     fn literal(&mut self, literal: &Lit, minus: Option<&UnOp>) -> syn::Result<Code> {
         match literal {
             Lit::Bool(truth) => {
@@ -96,7 +107,7 @@ impl Body {
             (UnOp::Not(_), _) => method::NOT,
             _ => return error(unary.op, "a kernel cannot use this operator"),
         };
-        let operand = self.value(&unary.expr)?;
+        let operand = self.number(&unary.expr)?;
         Ok(self.method(operator, at, vec![operand]))
     }
 
@@ -114,7 +125,7 @@ impl Body {
                 let Some(operator) = method::operator(&op.to_token_stream().to_string()) else {
                     return error(op, "a kernel cannot use this operator");
                 };
-                let operands = vec![self.value(&binary.left)?, self.value(&binary.right)?];
+                let operands = vec![self.number(&binary.left)?, self.number(&binary.right)?];
                 return Ok(self.method(operator, at, operands));
             }
         };

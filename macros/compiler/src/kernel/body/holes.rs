@@ -107,13 +107,17 @@ impl Holes {
     pub fn finish(self, name: &str, text: &str, teamwork: Teamwork) -> (TokenStream, TokenStream) {
         let (span, rt) = (Span::mixed_site(), runtime(Span::call_site()));
         let Self { slots, fillers, sites } = self;
+        let slots = slots.iter().map(|slot| {
+            let rt = runtime(slot.span());
+            quote_spanned!(slot.span()=> let #slot = #rt::slot();)
+        });
         let count = sites.len();
         let sites = sites.iter().map(
             |(line, text)| quote!(#rt::Site { file: ::core::file!(), line: #line, text: #text }),
         );
         let declarations = quote_spanned! {span=>
             static __GPU_SITES: [#rt::Site; #count] = [#(#sites),*];
-            #(let #slots = #rt::slot();)*
+            #(#slots)*
         };
         let teamwork = Ident::new(&format!("{teamwork:?}"), span);
         let describe = quote_spanned! {span=>

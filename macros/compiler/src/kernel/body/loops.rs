@@ -13,13 +13,11 @@ struct Frame<'l> {
     label: Option<&'l Label>,
     result: &'l Use,
     head: String,
-    /// Runs after each trip, also one that `continue` ends.
-    foot: Option<String>,
 }
 
 impl<'l> Frame<'l> {
     fn endless(attributes: &'l [Attribute], label: Option<&'l Label>, result: &'l Use) -> Self {
-        Self { attributes, label, result, head: "for (;;) {".into(), foot: None }
+        Self { attributes, label, result, head: "for (;;) {".into() }
     }
 }
 
@@ -40,7 +38,6 @@ impl Body {
         self.line(frame.head);
         self.lines.extend(lines);
         self.lines.extend(target.continued.then(|| format!("next{id}:;")));
-        self.lines.extend(frame.foot);
         self.lines.extend(watched.then(|| format!("watch(cx, trips{id});")));
         self.line("}");
         self.land(&target);
@@ -75,21 +72,18 @@ impl Body {
         let Code { rust: sequence, cuda: s } = self.now(sequence);
         let k = format!("k{}", self.id());
         let frame = Frame {
-            head: format!("for (decltype({s}.last) {k} = 0;; {k}++) {{"),
-            foot: Some(format!("if ({k} == {s}.last) break;")),
+            head: format!("for (decltype({s}.last) {k} = 0; {k} < trips({s}); {k}++) {{"),
             ..Frame::endless(attrs, label.as_ref(), &Use::Discard)
         };
-        self.line(format!("if (!{s}.empty) {{"));
-        let rust = self.repeat(frame, |body| {
+        self.repeat(frame, |body| {
             let item = body.temporary(&format!("{s}.at({k})"));
             let mut matching = Matching::new(false);
+            matching.may_bind_references = !matches!(**expr, Expr::Range(_));
             let pattern = body.pattern(pat, &item, &mut matching)?;
             let loads = body.bind(matching);
             let block = body.block(block, &Use::Discard);
             Ok(quote_spanned!(generated(for_token.span)=> #for_token #pattern in #sequence { #loads #block }))
-        });
-        self.line("}");
-        rust
+        })
     }
 
     fn sequence(&mut self, expr: &Expr) -> syn::Result<Code> {

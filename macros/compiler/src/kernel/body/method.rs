@@ -152,15 +152,20 @@ impl Body {
         let (name, at) = (call.method.to_string(), call.method.span());
         let (method, arguments) = match (&*name, call.args.len()) {
             ("clone", 0) => return self.receiver(&call.receiver, at),
-            ("into", 0) => {
+            ("into" | "try_into", 0) => {
                 let (Code { rust, cuda }, rt) = (self.value(&call.receiver)?, runtime(at));
-                return Ok(self.converted(
-                    &quote_spanned!(generated(at)=> #rt::from(#rust)),
-                    "cast",
-                    &cuda,
-                    at,
-                ));
+                let (function, twin) = if name == "into" {
+                    (quote!(from), "cast")
+                } else {
+                    (quote!(try_from), "try_from")
+                };
+                let rust = quote_spanned!(generated(at)=> #rt::#function(#rust));
+                return Ok(self.converted(&rust, twin, &cuda, at));
             }
+            // A checked conversion gives an `Option` in place of a `Result`.
+            ("ok", 0) => return self.value(&call.receiver),
+            ("is_ok", 0) => (find("is_some"), 0),
+            ("is_err", 0) => (find("is_none"), 0),
             ("expect", 1) => (find("unwrap"), 0),
             (name, count) => (find(name), count),
         };
@@ -178,7 +183,7 @@ impl Body {
     }
 
     /// A method's receiver, read through the reference if a variable holds one.
-    fn receiver(&mut self, receiver: &Expr, at: Span) -> syn::Result<Code> {
+    pub(super) fn receiver(&mut self, receiver: &Expr, at: Span) -> syn::Result<Code> {
         if self.named_variable(receiver).is_none() {
             return self.value(receiver);
         }

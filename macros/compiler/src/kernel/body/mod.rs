@@ -60,6 +60,7 @@ pub(super) fn translate(
     for (n, parameter) in parameters.iter().enumerate() {
         header += &format!(", {} p{n}", body.declared_type(&parameter.declared));
         let mut matching = Matching::default();
+        matching.may_bind_references = matches!(parameter.declared, Declared::Ref(..));
         patterns.push(body.pattern(&parameter.pattern, &format!("p{n}"), &mut matching)?);
         loads.extend(body.bind(matching));
     }
@@ -112,6 +113,8 @@ struct Variable {
     ident: Ident,
     cuda: String,
     mutable: bool,
+    /// Whether an operator should look through it, as Rust's do through `&f32`.
+    may_be_reference: bool,
 }
 
 /// A loop or labelled block that `break` can leave.
@@ -189,9 +192,14 @@ impl Body {
         (result, self.lines.split_off(start))
     }
 
-    fn declare(&mut self, ident: &Ident, mutable: bool) -> String {
+    fn declare(&mut self, ident: &Ident, mutable: bool, may_be_reference: bool) -> String {
         let cuda = format!("{}_{}", names::hint(ident), self.id());
-        self.variables.push(Variable { ident: ident.unraw(), cuda: cuda.clone(), mutable });
+        self.variables.push(Variable {
+            ident: ident.unraw(),
+            cuda: cuda.clone(),
+            mutable,
+            may_be_reference,
+        });
         cuda
     }
 

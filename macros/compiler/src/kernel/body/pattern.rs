@@ -12,6 +12,7 @@ use super::{Body, error, generated, names, runtime, unparenthesised};
 #[derive(Default)]
 pub(super) struct Matching {
     refutable: bool,
+    pub may_bind_references: bool,
     tests: Vec<String>,
     /// Each variable, whether it is mutable, and its C++ value.
     bindings: Vec<(Ident, bool, String)>,
@@ -23,7 +24,8 @@ pub(super) struct Matching {
 
 impl Matching {
     pub fn new(refutable: bool) -> Self {
-        Self { refutable, ..Self::default() }
+        // `Some(r)` may come from `get`.
+        Self { refutable, may_bind_references: refutable, ..Self::default() }
     }
 
     pub fn test(&self) -> String {
@@ -41,7 +43,7 @@ impl Body {
     /// Brings a pattern's variables into scope, and returns the Rust statements that complete it.
     pub(super) fn bind(&mut self, matching: Matching) -> TokenStream {
         for (ident, mutable, value) in matching.bindings {
-            let name = self.declare(&ident, mutable);
+            let name = self.declare(&ident, mutable, matching.may_bind_references);
             self.line(format!("auto {name} = {value};"));
         }
         matching.loads

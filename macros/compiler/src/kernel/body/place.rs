@@ -216,7 +216,7 @@ impl Body {
         let operator = compound_operator(binary.op).expect("the caller has checked");
         let at = binary.op.span();
         let (span, rt) = (generated(at), runtime(at));
-        let Code { rust: value, cuda } = self.value(&binary.right)?;
+        let Code { rust: value, cuda } = self.number(&binary.right)?;
         let held = self.fresh_ident(binary.right.span());
         let right = Code { rust: held.to_token_stream(), cuda };
         let update = if let Some((ident, name, _)) = self.named_variable(&binary.left) {

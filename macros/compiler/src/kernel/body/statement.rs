@@ -53,6 +53,7 @@ impl Body {
         let simple = matches!(pattern, Pat::Ident(_));
         let cuda = if simple { cuda } else { self.temporary(&cuda) };
         let mut matching = Matching::new(diverge.is_some());
+        matching.may_bind_references |= matches!(**expr, Expr::Reference(_));
         let pattern = self.pattern(pattern, &cuda, &mut matching)?;
         let mut otherwise = None;
         if let Some((else_token, block)) = diverge {
@@ -84,7 +85,7 @@ impl Body {
             return error(pattern, "without a value, `let` declares one variable");
         };
         let Code { rust: tie, cuda: ty } = self.holes.of_variable("ty", ident);
-        let name = self.declare(ident, true);
+        let name = self.declare(ident, true, false);
         self.line(format!("{ty} {name}{{}};"));
         Ok(tie)
     }

@@ -3,14 +3,16 @@
 
 use gpu_pipeline::prelude::*;
 
+use crate::host_cpp;
 use crate::launching::map;
 
-/// A test whose body maps `$x: u32` to a `u64`.
+/// Tests of a body that maps `$x: u32` to a `u64`.
 macro_rules! same_as_rust {
     ($($name:ident: |$x:ident| $body:block)*) => {$(
-        #[test]
         #[allow(clippy::all, reason = "the odd spellings are what is tested")]
-        fn $name() {
+        mod $name {
+            use super::*;
+
             #[gpu_kernel]
             fn $name(input: &[u32], #[out] output: &mut [u64]) {
                 let i = thread::index();
@@ -19,12 +21,25 @@ macro_rules! same_as_rust {
                     output[i] = $body;
                 }
             }
+
             fn plain($x: u32) -> u64 $body
-            let input: Vec<u32> = (0..300).collect();
-            let expected: Vec<u64> = input.iter().map(|&x| plain(x)).collect();
-            assert_eq!(map($name, &input, 300, 300).unwrap(), expected);
+
+            #[test]
+            fn on_the_back_end() {
+                assert_eq!(map($name, &inputs(), 300, 300).unwrap(), inputs().map(plain));
+            }
+
+            #[test]
+            #[ignore = "needs a C++ compiler"]
+            fn as_host_cpp() {
+                assert_eq!(host_cpp::map($name, &inputs()), inputs().map(plain));
+            }
         }
     )*};
+}
+
+fn inputs() -> [u32; 300] {
+    std::array::from_fn(|n| n as u32)
 }
 
 const LIMIT: u32 = 40;
@@ -44,6 +59,14 @@ same_as_rust! {
         narrow = u8::wrapping_add(narrow, x as u8);
         let single: f32 = third;
         u64::from(narrow) + wide + u64::from(single.to_bits()) + (default * 1e17) as u64
+    }
+    the_lowest_short_negates_to_itself: |x| {
+        let a = (x << 8) as i16;
+        let negations = [a.wrapping_neg(), a.wrapping_abs(), 0i16.wrapping_sub(a), a.wrapping_mul(-1),
+            (!a).wrapping_add(1), -(a as i32) as i16, (a as i64).abs() as i16, (a as u16).wrapping_neg() as i16];
+        let mut h = 0u64;
+        for n in negations { h = h.wrapping_mul(31) ^ n as u64 ^ (n < 0) as u64; }
+        h
     }
     literals_take_the_type_of_a_cast: |x| {
         3_000_000_000 as u64 + (!0 as u8 as u64) + (-128i8 as u64 >> 8) + (0.1 as f32 * 1e9) as u64
@@ -173,7 +196,7 @@ same_as_rust! {
         for (item, &prime) in a.iter_mut().zip(PRIMES) { *item *= prime as u32; }
         let mut h = 0;
         for item in a { h = h * 3 + item; }
-        for item in &a[1..] { h += item.pow(2); }
+        for item in &a[1..] { h += item.pow(2) + item; h += item; }
         for (n, item) in a.iter().copied().rev().enumerate() { h += n as u32 * item; }
         h as u64
     }

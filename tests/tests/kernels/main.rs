@@ -1,6 +1,14 @@
-//! The kernel language, end to end. Every test runs on the back end that `Gpu::new()` picks.
+//! The kernel language, end to end, on the back end that `Gpu::new()` picks.
+//!
+//! The tests named `as_host_cpp` run a kernel's CUDA C++ without a GPU:
+//! `cargo test --test kernels -- --ignored as_host_cpp`.
 
-#![deny(unsafe_code)]
-
+mod cooperation;
+mod differential;
+mod faults;
+mod foreign;
+mod grids;
+mod host_cpp;
 mod language;
 mod launching;
+mod types;

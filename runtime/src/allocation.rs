@@ -108,10 +108,12 @@ impl Allocation {
         Arc::new(Self { gpu: gpu.clone(), extent, backing, version: changes.into(), state })
     }
 
+    #[inline]
     pub fn region(self: &Arc<Self>, bytes: usize, name: &'static str) -> Region {
         Region { extent: self.extent.prefix(bytes), owner: Some(Arc::clone(self)), name }
     }
 
+    #[inline]
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
     }

@@ -204,6 +204,7 @@ impl Gpu {
         if space == Space::Device { &self.0.device_pool } else { &self.0.pinned_pool }
     }
 
+    #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

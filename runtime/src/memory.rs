@@ -42,6 +42,7 @@ impl Extent {
     }
 
     /// The first `bytes` bytes.
+    #[inline]
     pub fn prefix(self, bytes: usize) -> Self {
         debug_assert!(bytes <= self.bytes);
         Self { bytes, ..self }

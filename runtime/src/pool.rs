@@ -5,7 +5,7 @@
 //! device. So a pipeline that is called in a loop sees the same addresses, and its graphs need no
 //! patches.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use crate::backend::Backend;
@@ -30,7 +30,7 @@ pub(crate) struct Pool {
 #[derive(Debug, Default)]
 struct Stock {
     /// By size and id, so that the choice does not depend on the order in which blocks came back.
-    free: BTreeMap<(usize, u64), Block>,
+    free: VecDeque<Block>,
     free_bytes: usize,
     used_bytes: usize,
     peak_bytes: usize,
@@ -88,7 +88,9 @@ impl Pool {
         let mut stock = lock(&self.stock);
         stock.used_bytes -= block.extent.bytes;
         stock.free_bytes += block.extent.bytes;
-        stock.free.insert((block.extent.bytes, block.id), block);
+        let key = |block: &Block| (block.extent.bytes, block.id);
+        let index = stock.free.partition_point(|other| key(other) < key(&block));
+        stock.free.insert(index, block);
     }
 
     /// In use or pooled.
@@ -156,13 +158,15 @@ impl Drop for Pool {
 impl Stock {
     fn reuse(&mut self, bytes: usize, taker: Taker) -> Option<Block> {
         let sizes = fitting(bytes);
-        let candidates = self.free.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
-        let own = match taker {
-            Taker::Host => candidates.clone().find(|(_, b)| b.home == 0 && b.claims.poll()),
-            Taker::Port(port) => candidates.clone().find(|(_, b)| b.home == port),
-        };
-        let (&key, _) = own.or_else(|| candidates.clone().find(|(_, b)| b.claims.poll()))?;
-        let mut block = self.remove(key)?;
+        let first = self.free.partition_point(|block| block.extent.bytes < bytes);
+        let candidates =
+            || self.free.range(first..).take_while(|block| sizes.contains(&block.extent.bytes));
+        let own = candidates().position(|block| match taker {
+            Taker::Host => block.home == 0 && block.claims.poll(),
+            Taker::Port(port) => block.home == port,
+        });
+        let found = own.or_else(|| candidates().position(|block| block.claims.poll()))?;
+        let mut block = self.remove(first + found)?;
         if taker != Taker::Port(block.home) {
             // The work has finished, and any fault in it is not the new user's.
             block.claims = Claims::default();
@@ -176,13 +180,12 @@ impl Stock {
         if self.free_bytes <= free_bytes {
             return None;
         }
-        let idle = self.free.iter().rev().find(|(_, block)| block.claims.poll());
-        let (&key, _) = idle.or(self.free.last_key_value())?;
-        self.remove(key)
+        let idle = self.free.iter().rposition(|block| block.claims.poll());
+        self.remove(idle.unwrap_or(self.free.len() - 1))
     }
 
-    fn remove(&mut self, key: (usize, u64)) -> Option<Block> {
-        let block = self.free.remove(&key)?;
+    fn remove(&mut self, index: usize) -> Option<Block> {
+        let block = self.free.remove(index)?;
         self.free_bytes -= block.extent.bytes;
         Some(block)
     }

@@ -175,7 +175,9 @@ impl Claims {
     }
 
     pub fn prune(&mut self) {
-        self.0.retain(|claim| !claim.ticket.is_clear());
+        if self.iter().any(|claim| claim.ticket.is_clear()) {
+            self.0.retain(|claim| !claim.ticket.is_clear());
+        }
     }
 
     /// Whether all have finished.

@@ -144,6 +144,7 @@ impl<'g> Call<'g> {
     }
 
     /// The number of `run` steps that this call is inside.
+    #[inline]
     fn depth(&self) -> u32 {
         self.joined.as_ref().map_or(0, |joined| joined.depth)
     }

@@ -10,7 +10,7 @@ use gpu_pipeline::{Device, Event, Gpu, In, Result, Stream};
 use crate::unchecked::{INFO, copy, fill};
 
 const LEN: usize = 64;
-const BUFFERS: usize = 6;
+const BUFFERS: usize = 10;
 
 /// A buffer whose elements should all be `value`, on one of the `Gpu`s.
 struct Slot {

@@ -42,6 +42,7 @@ impl Recorder {
         Ok(())
     }
 
+    #[inline]
     fn has_long_segment(&self) -> bool {
         self.seats.iter().any(|seat| seat.port.segment.steps.len() >= MOST_STEPS)
     }

@@ -5,53 +5,15 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-
-use super::{Point, Purpose, Recorder, Site, Stage};
+use super::buffers::Entry;
+use super::steps::Access;
+use super::{Purpose, Recorder, Site, Stage};
 use crate::allocation::{Allocation, Blank};
 use crate::backend::{Fence, Priority, Target};
 use crate::error::Result;
+use crate::memory::Region;
 use crate::segment::{Op, Replay, StreamIndex, Use};
 use crate::ticket::{Claim, Origin, Ticket};
-
-/// The allocations that the call has made or used, which it keeps alive.
-#[derive(Default)]
-pub(super) struct Buffers {
-    pub entries: Vec<Entry>,
-    slots: FxHashMap<usize, usize>,
-}
-
-pub(super) struct Entry {
-    pub allocation: Arc<Allocation>,
-    pub usages: SmallVec<[Usage; 2]>,
-    /// What every stream must wait for: the fill, or the uses of a dropped buffer in this memory.
-    pub after: SmallVec<[Point; 1]>,
-    /// The epoch in which this call made the buffer.
-    pub born: Option<u64>,
-    /// The generation in which the buffer was found to have been dropped.
-    pub retired: Option<u64>,
-    /// Whether the buffer took over from a dropped one, and no step has yet waited for that.
-    pub inherits: bool,
-}
-
-/// One stream's use of an allocation.
-#[derive(Clone, Copy)]
-pub(super) struct Usage {
-    pub stream: StreamIndex,
-    /// The ticks of the last read, of the last write, and of the last of them that has a claim.
-    read: u64,
-    written: u64,
-    claimed: u64,
-    /// The allocation's version when this stream last waited for it, and whether it was to write.
-    pub checked: Option<(u64, bool)>,
-}
-
-impl Usage {
-    pub fn last(&self) -> u64 {
-        self.read.max(self.written)
-    }
-}
 
 /// Another call's work, which comes before a tick of one of this call's streams.
 pub(super) struct Awaited {
@@ -60,88 +22,42 @@ pub(super) struct Awaited {
     tick: u64,
 }
 
-impl Buffers {
-    /// The index of an allocation's entry. It lasts until the next removal.
-    #[inline]
-    pub fn slot(&mut self, allocation: &Arc<Allocation>) -> usize {
-        match self.slots.get(&key(allocation)) {
-            Some(&slot) => slot,
-            None => self.insert(allocation),
-        }
-    }
-
-    fn insert(&mut self, allocation: &Arc<Allocation>) -> usize {
-        self.slots.insert(key(allocation), self.entries.len());
-        self.entries.push(Entry {
-            allocation: Arc::clone(allocation),
-            usages: SmallVec::new(),
-            after: SmallVec::new(),
-            born: None,
-            retired: None,
-            inherits: false,
-        });
-        self.entries.len() - 1
-    }
-
-    /// Moves the last entry into the slot.
-    pub fn remove(&mut self, slot: usize) -> Arc<Allocation> {
-        let Entry { allocation, .. } = self.entries.swap_remove(slot);
-        self.slots.remove(&key(&allocation));
-        if let Some(moved) = self.entries.get(slot) {
-            self.slots.insert(key(&moved.allocation), slot);
-        }
-        allocation
-    }
-
-    pub fn clear(&mut self) {
-        self.entries.clear();
-        self.slots.clear();
-    }
-}
-
-fn key(allocation: &Arc<Allocation>) -> usize {
-    Arc::as_ptr(allocation).addr()
-}
-
-impl Entry {
-    #[inline]
-    fn usage(&mut self, stream: StreamIndex) -> &mut Usage {
-        let index = self.usages.iter().position(|usage| usage.stream == stream);
-        let index = index.unwrap_or_else(|| {
-            self.usages.push(Usage { stream, read: 0, written: 0, claimed: 0, checked: None });
-            self.usages.len() - 1
-        });
-        &mut self.usages[index]
-    }
-}
-
 impl Recorder {
-    /// Orders the next step of `stream` after everything outside the proof that it conflicts with.
+    /// The common case, in one pass: if every region is this `Gpu`'s and needs no wait, notes that
+    /// the next step of `stream` uses them. If not, [`Self::stamp`] must follow for all of them.
     #[inline]
+    pub(super) fn stamp_if_ready(
+        &mut self,
+        stream: StreamIndex,
+        regions: &[(&Region, bool)],
+    ) -> bool {
+        if self.bodies.is_open() {
+            return false;
+        }
+        let (gpu, tick) = (&self.seats[self.seat_of(stream)].gpu, self.track(stream).tick + 1);
+        regions.iter().all(|&(region, writes)| {
+            let owner = region.owner.as_ref().filter(|_| region.extent.bytes > 0);
+            let Some(owner) = owner.filter(|owner| owner.gpu.is(gpu)) else { return false };
+            let slot = self.buffers.slot(owner);
+            let usage = self.buffers.entries[slot].usage_if_ready(stream, writes);
+            usage.map(|usage| usage.stamp(tick, writes)).is_some()
+        })
+    }
+
+    /// Orders the next step of `stream` after everything outside the proof that it conflicts with.
     pub(super) fn prepare(
         &mut self,
         stream: StreamIndex,
-        (slot, writes): (usize, bool),
+        access: Access,
         site: Site,
     ) -> Result<()> {
-        let entry = &mut self.buffers.entries[slot];
-        let version = entry.allocation.version();
-        match entry.usage(stream).checked {
-            Some(_) if version == 0 => Ok(()),
-            Some((seen, to_write)) if seen == version && to_write >= writes => Ok(()),
-            _ => self.prepare_anew(stream, (slot, writes), site),
+        let (slot, writes) = access;
+        if self.buffers.entries[slot].usage_if_ready(stream, writes).is_some() {
+            return Ok(());
         }
-    }
-
-    fn prepare_anew(
-        &mut self,
-        stream: StreamIndex,
-        (slot, writes): (usize, bool),
-        site: Site,
-    ) -> Result<()> {
         let mut version = self.buffers.entries[slot].allocation.version();
         if version != 0 {
-            version = self.honour_state(stream, (slot, writes), site)?;
+            version = self.honour_state(stream, access, site)?;
         }
         self.wait_for_predecessors(stream, slot, site)?;
         let entry = &mut self.buffers.entries[slot];
@@ -151,11 +67,9 @@ impl Recorder {
     }
 
     /// Notes that the step just added to `stream` uses an allocation.
-    #[inline]
-    pub(super) fn stamp(&mut self, stream: StreamIndex, (slot, writes): (usize, bool)) {
+    pub(super) fn stamp(&mut self, stream: StreamIndex, (slot, writes): Access) {
         let tick = self.track(stream).tick;
-        let usage = self.buffers.entries[slot].usage(stream);
-        *if writes { &mut usage.written } else { &mut usage.read } = tick;
+        self.buffers.entries[slot].usage(stream).stamp(tick, writes);
     }
 
     fn wait_for_predecessors(
@@ -174,7 +88,7 @@ impl Recorder {
     fn honour_state(
         &mut self,
         stream: StreamIndex,
-        (slot, writes): (usize, bool),
+        (slot, writes): Access,
         site: Site,
     ) -> Result<u64> {
         let allocation = Arc::clone(&self.buffers.entries[slot].allocation);
@@ -227,7 +141,7 @@ impl Recorder {
         self.push(stream, op, site);
         self.stamp(stream, (slot, true));
         let filled = self.record(stream, site);
-        self.buffers.entries[slot].after = SmallVec::from_buf([filled]);
+        self.buffers.entries[slot].after = [filled].into();
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 //! recorder's own knowledge of order (see [`order`]) serves the function's edge (see [`edge`]): it
 //! tells which work is still running when a buffer leaves, and which waits would be redundant.
 
+mod buffers;
 mod chunk;
 mod conditional;
 mod edge;
@@ -16,10 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashSet;
 
+use self::buffers::Buffers;
 use self::chunk::Loop;
 use self::conditional::Bodies;
 pub(super) use self::conditional::Test;
-use self::edge::{Awaited, Buffers};
+use self::edge::Awaited;
 pub(super) use self::order::Point;
 use self::order::{Clock, Snapshots};
 use self::reuse::Spares;
@@ -155,14 +157,17 @@ impl Recorder {
         self.seats.iter().position(|seat| seat.gpu.is(gpu))
     }
 
+    #[inline]
     pub fn gpu(&self, seat: usize) -> &Gpu {
         &self.seats[seat].gpu
     }
 
+    #[inline]
     pub fn gpu_of(&self, stream: StreamIndex) -> &Gpu {
         self.gpu(self.seat_of(stream))
     }
 
+    #[inline]
     pub fn seat_of(&self, stream: StreamIndex) -> usize {
         self.track(stream).seat.expect("a stream is opened before it is used")
     }
@@ -300,7 +305,7 @@ impl Recorder {
     }
 
     /// Adds a step to the segment, outside any conditional body.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, stream: StreamIndex, op: Op, site: Site) {
         self.track_mut(stream).tick += u64::from(!matches!(op, Op::Record));
         self.port_mut(stream).segment.steps.push(Step { stream, site, op });
@@ -311,18 +316,22 @@ impl Recorder {
         (0..=StreamIndex::MAX).take(self.tracks.len())
     }
 
+    #[inline]
     fn track(&self, stream: StreamIndex) -> &Track {
         &self.tracks[usize::from(stream)]
     }
 
+    #[inline]
     fn track_mut(&mut self, stream: StreamIndex) -> &mut Track {
         &mut self.tracks[usize::from(stream)]
     }
 
+    #[inline]
     fn port(&self, stream: StreamIndex) -> &Port {
         &self.seats[self.seat_of(stream)].port
     }
 
+    #[inline]
     fn port_mut(&mut self, stream: StreamIndex) -> &mut Port {
         let seat = self.seat_of(stream);
         &mut self.seats[seat].port

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::edge::Entry;
+use super::buffers::Entry;
 use super::{Recorder, Site, Stage};
 use crate::allocation::{Allocation, Blank};
 use crate::error::{ErrorKind, Result};

@@ -1,5 +1,7 @@
 //! Launches, copies and fills: checking their arguments and adding them to the segment.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::{Recorder, Site};
@@ -8,11 +10,14 @@ use crate::backend::Limits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::launch::{Launch, Resolved, Shape};
 use crate::memory::{Region, Space};
-use crate::segment::{Op, Replay, Rows, Segment, StreamIndex, Use};
+use crate::segment::{Op, Replay, Rows, Segment, Step, StreamIndex, Use};
+use crate::ticket::Ticket;
 use crate::trace::Span;
 
 /// An allocation's slot, and whether a step writes it.
 pub(super) type Access = (usize, bool);
+
+type Accesses = SmallVec<[Access; 8]>;
 
 /// Whose device memory a step can use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,15 +41,14 @@ impl Recorder {
             return Ok(());
         }
         check_shape(kernel.name, shape, &self.seats[seat].limits)?;
-        let counter = grid.count.map(|(_, region)| (region, false));
-        let buffers = launch.buffers.iter().copied().chain(counter);
-        let mut accesses = SmallVec::<[Access; 8]>::new();
-        for (region, writes) in buffers.clone() {
-            if region.extent.space == Space::Pageable {
-                return Err(pageable_in_launch(kernel.name, region));
-            }
-            if let Some(access) = self.access(stream, region, writes, Reach::Kernel)? {
-                accesses.push(access);
+        let (buffers, counter) = (&launch.buffers[..], grid.count.map(|(_, count)| (count, false)));
+        let mut accesses = Accesses::new();
+        if counter.is_some() || !self.stamp_if_ready(stream, buffers) {
+            for &(region, writes) in buffers.iter().chain(&counter) {
+                if region.extent.space == Space::Pageable {
+                    return Err(pageable_in_launch(kernel.name, region));
+                }
+                accesses.extend(self.access(stream, region, writes, Reach::Kernel)?);
             }
         }
         self.add_work(stream, &accesses, site, |recorder| {
@@ -53,8 +57,9 @@ impl Recorder {
             let Segment { words, uses, .. } = &mut seat.port.segment;
             let (first_word, first_use) = (words.len() as u32, uses.len() as u32);
             words.extend_from_slice(&launch.words);
-            for (region, writes) in buffers {
-                uses.push(use_of(region, writes));
+            uses.extend(buffers.iter().map(|&(region, writes)| use_of(region, writes)));
+            if let Some((count, _)) = counter {
+                uses.push(use_of(count, false));
             }
             let (words, uses) = (first_word..words.len() as u32, first_use..uses.len() as u32);
             Op::Launch { kernel, shape, count: grid.count.map(|(count, _)| count), words, uses }
@@ -69,10 +74,10 @@ impl Recorder {
         rows: Option<Rows>,
         site: Site,
     ) -> Result<()> {
-        let mut accesses = SmallVec::<[Access; 2]>::new();
-        for (region, writes) in [(from, false), (to, true)] {
-            if let Some(access) = self.access(stream, region, writes, Reach::Copy)? {
-                accesses.push(access);
+        let (sides, mut accesses) = ([(from, false), (to, true)], Accesses::new());
+        if !self.stamp_if_ready(stream, &sides) {
+            for (region, writes) in sides {
+                accesses.extend(self.access(stream, region, writes, Reach::Copy)?);
             }
         }
         if to.extent.bytes == 0 {
@@ -109,7 +114,6 @@ impl Recorder {
     }
 
     /// Checks that a step can use a region. Pageable and empty ones need no tracking.
-    #[inline]
     pub(super) fn access(
         &mut self,
         stream: StreamIndex,
@@ -163,32 +167,51 @@ impl Recorder {
         make: impl FnOnce(&mut Self) -> Op,
     ) -> Result<()> {
         self.work += 1;
-        if self.bodies.is_open() {
-            self.bodies.accesses.extend_from_slice(accesses);
-            let op = make(self);
-            self.bodies.innermost().expect("a body is open").push(stream, op, site);
+        let is_plain = accesses.is_empty() && !self.eager && !self.bodies.is_open();
+        let start = if is_plain { None } else { self.before_work(stream, accesses, site)? };
+        let op = make(self);
+        if is_plain {
+            self.push(stream, op, site);
             return Ok(());
         }
-        for &access in accesses {
-            self.prepare(stream, access, site)?;
+        self.after_work(Step { stream, site, op }, accesses, start)
+    }
+
+    /// Adds the waits before a step, and gives its starting time if it is traced.
+    fn before_work(
+        &mut self,
+        stream: StreamIndex,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Arc<Ticket>>> {
+        if self.bodies.is_open() {
+            return Ok(None);
         }
-        let is_traced = self.eager && self.gpu_of(stream).0.tracer.is_some();
-        let start = if is_traced { Some(self.timestamp(stream)?) } else { None };
-        let op = make(self);
-        let name = is_traced.then(|| describe(&op));
+        accesses.iter().try_for_each(|&access| self.prepare(stream, access, site))?;
+        self.gpu_of(stream).0.tracer.is_some().then(|| self.timestamp(stream)).transpose()
+    }
+
+    fn after_work(
+        &mut self,
+        Step { stream, site, op }: Step,
+        accesses: &[Access],
+        start: Option<Arc<Ticket>>,
+    ) -> Result<()> {
+        if let Some(body) = self.bodies.innermost() {
+            body.push(stream, op, site);
+            self.bodies.accesses.extend_from_slice(accesses);
+            return Ok(());
+        }
+        let traced = start.map(|start| (start, describe(&op)));
         self.push(stream, op, site);
-        for &access in accesses {
-            self.stamp(stream, access);
-        }
+        accesses.iter().for_each(|&access| self.stamp(stream, access));
         if self.eager {
             self.submit_all(Replay::Never)?;
         }
-        if let (Some(start), Some(name)) = (start, name) {
-            let (end, label) = (self.timestamp(stream)?, self.track(stream).label);
-            let span = Span { name, pipeline: label.0, stream: label.1, site, start, end };
-            self.gpu_of(stream).0.tracer.as_ref().expect("it is traced").add(span)?;
-        }
-        Ok(())
+        let Some((start, name)) = traced else { return Ok(()) };
+        let (end, label) = (self.timestamp(stream)?, self.track(stream).label);
+        let span = Span { name, pipeline: label.0, stream: label.1, site, start, end };
+        self.gpu_of(stream).0.tracer.as_ref().expect("it is traced").add(span)
     }
 }
 
@@ -209,9 +232,12 @@ fn describe(op: &Op) -> String {
     }
 }
 
+fn exceeds(asked: [u32; 3], most: [u32; 3]) -> bool {
+    (asked[0] > most[0]) | (asked[1] > most[1]) | (asked[2] > most[2])
+}
+
 #[inline]
 fn check_shape(kernel: &str, shape: Shape, limits: &Limits) -> Result<()> {
-    let exceeds = |asked: [u32; 3], most: [u32; 3]| (0..3).any(|axis| asked[axis] > most[axis]);
     let Shape { blocks, threads, shared_bytes } = shape;
     let problem = if exceeds(blocks, limits.blocks) {
         format!(

@@ -40,6 +40,11 @@ impl Error {
         Self(Box::new(Details { kind, message: message.into(), site: None }))
     }
 
+    /// An [`ErrorKind::Argument`] error, for a pipeline of your own that refuses its arguments.
+    pub fn argument(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Argument, message)
+    }
+
     /// Names the user's statement, unless one is named already.
     pub(crate) fn at(mut self, site: &'static Location<'static>) -> Self {
         self.0.site.get_or_insert(site);

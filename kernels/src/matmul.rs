@@ -1,0 +1,135 @@
+//! A tiled matrix product. A block computes a tile of the result from slabs of its factors in
+//! shared memory, and each thread keeps its patch of the tile in registers.
+
+use gpu_pipeline::kernel::Number;
+use gpu_pipeline::prelude::*;
+
+use crate::shape::{BLOCK, is_matrix, tile_corner, tile_grid};
+
+const TILE: usize = 128;
+/// The extent of a slab along the shared dimension.
+const DEPTH: usize = 8;
+/// The side of a thread's patch.
+const PATCH: usize = 8;
+/// A patch is two runs of this many rows by two of columns, so that a warp's reads of shared
+/// memory are wide and fall in different banks.
+const RUN: usize = PATCH / 2;
+/// The elements of each slab that a thread fetches.
+const SHARE: usize = TILE * DEPTH / BLOCK;
+
+/// The grid for a [`matmul`] whose result is `m` × `n`.
+pub fn matmul_grid(m: usize, n: usize) -> Grid {
+    tile_grid(m, n, TILE, TILE)
+}
+
+/// `c = a b`, where `a` is `m` × `k`, `b` is `k` × `n` and `c` is `m` × `n`. Launch a
+/// [`matmul_grid`].
+///
+/// ```
+/// # use gpu_pipeline::prelude::*;
+/// # use gpu_pipeline_kernels::{matmul, matmul_grid};
+/// #[gpu_pipeline(auto)]
+/// fn square(gpu: &Gpu, a: &Device<f32>, n: usize) -> gpu_pipeline::Result<Device<f32>> {
+///     let mut c = gpu.alloc::<f32>(a.len());
+///     gpu.launch(matmul(&a, &a, &mut c, n, n, n), matmul_grid(n, n));
+///     Ok(c)
+/// }
+///
+/// let gpu = Gpu::new()?;
+/// let a = gpu.upload(&[1.0, 2.0, 3.0, 4.0])?;
+/// assert_eq!(square(&gpu, &a, 2)?.to_vec()?, [7.0, 10.0, 15.0, 22.0]);
+/// # Ok::<(), gpu_pipeline::Error>(())
+/// ```
+#[gpu_kernel(block = BLOCK)]
+pub fn matmul<T: Number>(a: &[T], b: &[T], #[out] c: &mut [T], m: usize, n: usize, k: usize) {
+    assert!(is_matrix(a.len(), m, k), "`a` must have `m * k` elements");
+    assert!(is_matrix(b.len(), k, n), "`b` must have `k * n` elements");
+    assert!(is_matrix(c.len(), m, n), "`c` must have `m * n` elements");
+    let (top, left) = tile_corner(m, n, TILE, TILE);
+    if c.is_empty() {
+        return;
+    }
+    // The slab of `a` is transposed, and padded to spread those writes over the banks.
+    let a_slab = block::shared::<[[T; TILE + RUN]; DEPTH]>();
+    let b_slab = block::shared::<[[T; TILE]; DEPTH]>();
+    let me = thread::local();
+    let (a_row, a_depth) = (me / DEPTH, me % DEPTH);
+    let (b_depth, b_column) = (me / warp::SIZE, me % warp::SIZE);
+    let (down, across) = (me / (TILE / PATCH), me % (TILE / PATCH));
+
+    let (a_first, b_first) = ((top + a_row) * k + a_depth, b_depth * n + left + b_column);
+    let mut a_share = fetch(a, a_first, warp::SIZE * k, a_depth < k);
+    let mut b_share = fetch(b, b_first, warp::SIZE, true);
+    let mut sums = [[T::ZERO; PATCH]; PATCH];
+    let mut done = 0;
+    while done < k {
+        for i in 0..SHARE {
+            a_slab[a_depth][a_row + i * warp::SIZE] = a_share[i];
+            b_slab[b_depth][b_column + i * warp::SIZE] = b_share[i];
+        }
+        block::sync();
+        // The next slabs load while these are multiplied.
+        done += DEPTH;
+        a_share = fetch(a, a_first + done, warp::SIZE * k, done + a_depth < k);
+        b_share = fetch(b, b_first + done * n, warp::SIZE, true);
+        #[unroll]
+        for depth in 0..DEPTH {
+            add_outer_product(&mut sums, pick(&a_slab[depth], down), pick(&b_slab[depth], across));
+        }
+        block::sync();
+    }
+
+    #[unroll]
+    for i in 0..PATCH {
+        #[unroll]
+        for j in 0..PATCH {
+            let (row, column) = (top + place(down, i), left + place(across, j));
+            if row < m && column < n {
+                c[row * n + column] = sums[i][j];
+            }
+        }
+    }
+}
+
+/// A thread's share of a slab, with zeros past the end of `x`.
+///
+/// What it reads past the end of a row of `b` reaches only sums that are never written out.
+#[gpu_fn]
+fn fetch<T: Number>(x: &[T], first: usize, stride: usize, is_inside: bool) -> [T; SHARE] {
+    let mut share = [T::ZERO; SHARE];
+    #[unroll]
+    for i in 0..SHARE {
+        if is_inside {
+            share[i] = x.get(first + i * stride).copied().unwrap_or(T::ZERO);
+        }
+    }
+    share
+}
+
+/// Where row or column `i` of a patch lies in the tile.
+#[gpu_fn]
+fn place(patch: usize, i: usize) -> usize {
+    i / RUN * (TILE / 2) + patch * RUN + i % RUN
+}
+
+/// The elements of one line of a slab that a patch needs.
+#[gpu_fn]
+fn pick<T: Number>(line: &[T], patch: usize) -> [T; PATCH] {
+    let mut items = [T::ZERO; PATCH];
+    #[unroll]
+    for i in 0..PATCH {
+        items[i] = line[place(patch, i)];
+    }
+    items
+}
+
+#[gpu_fn]
+fn add_outer_product<T: Number>(sums: &mut [[T; PATCH]; PATCH], a: [T; PATCH], b: [T; PATCH]) {
+    #[unroll]
+    for i in 0..PATCH {
+        #[unroll]
+        for j in 0..PATCH {
+            sums[i][j] = a[i].mul_add(b[j], sums[i][j]);
+        }
+    }
+}

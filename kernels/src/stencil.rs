@@ -1,0 +1,79 @@
+//! A 3 × 3 stencil. Each thread computes a strip of one column, and so loads each row once.
+
+use gpu_pipeline::kernel::Number;
+use gpu_pipeline::prelude::*;
+
+use crate::shape::{is_matrix, tile_corner, tile_grid};
+
+const WIDTH: usize = 128;
+const STRIP: usize = 8;
+
+/// The grid for a [`stencil`] over a `rows` × `columns` matrix.
+pub fn stencil_grid(rows: usize, columns: usize) -> Grid {
+    tile_grid(rows, columns, STRIP, WIDTH)
+}
+
+/// Writes to `y` the weighted sum of the 3 × 3 elements around each one of `x`. Launch a
+/// [`stencil_grid`].
+///
+/// Both are `rows` × `columns`. `weights[0][0]` applies to the neighbour above and to the left,
+/// and a neighbour past an edge is the nearest element inside.
+///
+/// ```
+/// # use gpu_pipeline::prelude::*;
+/// # use gpu_pipeline_kernels::{stencil, stencil_grid};
+/// const LAPLACIAN: [[i32; 3]; 3] = [[0, 1, 0], [1, -4, 1], [0, 1, 0]];
+///
+/// #[gpu_pipeline(auto)]
+/// fn curvature(gpu: &Gpu, x: &Device<i32>, side: usize) -> gpu_pipeline::Result<Device<i32>> {
+///     let mut y = gpu.alloc::<i32>(x.len());
+///     gpu.launch(stencil(&x, &mut y, side, side, LAPLACIAN), stencil_grid(side, side));
+///     Ok(y)
+/// }
+///
+/// let gpu = Gpu::new()?;
+/// assert_eq!(curvature(&gpu, &gpu.upload(&[1, 0, 0, 0])?, 2)?.to_vec()?, [-2, 1, 1, 0]);
+/// # Ok::<(), gpu_pipeline::Error>(())
+/// ```
+#[gpu_kernel(block = WIDTH)]
+pub fn stencil<T: Number>(
+    x: &[T],
+    #[out] y: &mut [T],
+    rows: usize,
+    columns: usize,
+    weights: [[T; 3]; 3],
+) {
+    assert!(is_matrix(x.len(), rows, columns), "`x` must have `rows * columns` elements");
+    assert!(y.len() == x.len(), "`x` and `y` must have equal lengths");
+    let (top, left) = tile_corner(rows, columns, STRIP, WIDTH);
+    let column = left + thread::local();
+    if top >= rows || column >= columns {
+        return;
+    }
+    let (west, east) = ((column > 0) as usize, (column + 1 < columns) as usize);
+    let first = top * columns + column;
+
+    let mut window = [[T::ZERO; 3]; STRIP + 2];
+    let mut centre = if top > 0 { first - columns } else { first };
+    #[unroll]
+    for k in 0..STRIP + 2 {
+        window[k] = [x[centre - west], x[centre], x[centre + east]];
+        let below = first + k * columns;
+        if below < x.len() {
+            centre = below;
+        }
+    }
+    #[unroll]
+    for k in 0..STRIP {
+        let mut sum = T::ZERO;
+        for down in 0..3 {
+            for across in 0..3 {
+                sum = weights[down][across].mul_add(window[k + down][across], sum);
+            }
+        }
+        let place = first + k * columns;
+        if place < y.len() {
+            y[place] = sum;
+        }
+    }
+}

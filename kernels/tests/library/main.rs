@@ -1,0 +1,7 @@
+//! Each kernel against a plain reference, at awkward sizes.
+
+mod common;
+mod elementwise;
+mod matrices;
+mod sequences;
+mod sparse;

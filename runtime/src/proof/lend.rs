@@ -12,10 +12,10 @@ use crate::view::{Buffer, FromExclusive, FromShared, side};
 
 /// The rule for what a parameter holds. It may be borrowed: the borrow lasts for the whole call,
 /// so no other name can write the same memory.
-pub struct Parameter;
+pub struct MayBorrow;
 
 /// The rule for what a local variable holds. It must be owned, or it could be an alias.
-pub struct Local;
+pub struct MustOwn;
 
 /// No pointer is left to follow.
 pub struct Here;
@@ -32,10 +32,8 @@ pub struct Through<Rest>(PhantomData<Rest>);
     note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
             parameter"
 )]
-pub trait Reach<Rule, Via> {
-    type Buffer: Buffer + ?Sized;
-
-    fn buffer(&self) -> &Self::Buffer;
+pub trait Reach<Rule, Via, T, Side> {
+    fn region(&self, name: &'static str) -> Region;
 }
 
 /// Like [`Reach`], through pointers that allow writing.
@@ -47,54 +45,52 @@ pub trait Reach<Rule, Via> {
     note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
             parameter"
 )]
-pub trait ReachMut<Rule, Via> {
-    type Buffer: Buffer + ?Sized;
-
-    fn buffer_mut(&mut self) -> &mut Self::Buffer;
+pub trait ReachMut<Rule, Via, T, Side> {
+    fn region_mut(&mut self, name: &'static str) -> Region;
 }
 
 #[diagnostic::do_not_recommend]
-impl<Rule, B: Buffer + ?Sized> Reach<Rule, Here> for B {
-    type Buffer = B;
-
-    fn buffer(&self) -> &B {
-        self
+impl<Rule, T, Side, B> Reach<Rule, Here, T, Side> for B
+where
+    B: Buffer<Element = T, Side = Side> + ?Sized,
+{
+    fn region(&self, name: &'static str) -> Region {
+        Buffer::region(self, name)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<Rule, B: Buffer + ?Sized> ReachMut<Rule, Here> for B {
-    type Buffer = B;
-
-    fn buffer_mut(&mut self) -> &mut B {
-        self
+impl<Rule, T, Side, B> ReachMut<Rule, Here, T, Side> for B
+where
+    B: Buffer<Element = T, Side = Side> + ?Sized,
+{
+    fn region_mut(&mut self, name: &'static str) -> Region {
+        Buffer::region_mut(self, name)
     }
 }
 
 macro_rules! pointers {
     ($($reach:ident::$method:ident($($mutable:tt)?) <$($generic:ident)?> $rule:ty: $pointer:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<$($generic,)? Via, P> $reach<$rule, Through<Via>> for $pointer
+        impl<$($generic,)? Via, T, Side, P> $reach<$rule, Through<Via>, T, Side> for $pointer
         where
-            P: $reach<$rule, Via> + ?Sized,
+            P: $reach<$rule, Via, T, Side> + ?Sized,
         {
-            type Buffer = P::Buffer;
-
-            fn $method(&$($mutable)? self) -> &$($mutable)? P::Buffer {
-                P::$method(self)
+            fn $method(&$($mutable)? self, name: &'static str) -> Region {
+                P::$method(self, name)
             }
         }
     )*};
 }
 
 pointers! {
-    Reach::buffer() <> Parameter: &P;
-    Reach::buffer() <> Parameter: &mut P;
-    Reach::buffer() <Rule> Rule: Box<P>;
-    Reach::buffer() <Rule> Rule: Arc<P>;
-    Reach::buffer() <Rule> Rule: Rc<P>;
-    ReachMut::buffer_mut(mut) <> Parameter: &mut P;
-    ReachMut::buffer_mut(mut) <Rule> Rule: Box<P>;
+    Reach::region() <> MayBorrow: &P;
+    Reach::region() <> MayBorrow: &mut P;
+    Reach::region() <Rule> Rule: Box<P>;
+    Reach::region() <Rule> Rule: Arc<P>;
+    Reach::region() <Rule> Rule: Rc<P>;
+    ReachMut::region_mut(mut) <> MayBorrow: &mut P;
+    ReachMut::region_mut(mut) <Rule> Rule: Box<P>;
 }
 
 /// The memory behind one mark. `WRITE` says whether the mark is `&mut`.
@@ -103,34 +99,38 @@ pub struct Lent<T, Side, const WRITE: bool> {
     marker: PhantomData<(T, Side)>,
 }
 
-type LentOf<B, const WRITE: bool> = Lent<<B as Buffer>::Element, <B as Buffer>::Side, WRITE>;
+/// Takes the addresses of buffers under one rule.
+pub struct Lender<Rule>(PhantomData<Rule>);
 
-/// Lends a buffer for one step to read.
-///
-/// # Safety
-///
-/// The proof covers the step's access, and the result does not outlive the step's statement.
-#[inline]
-pub unsafe fn lend<Rule, Via, P: Reach<Rule, Via> + ?Sized>(
-    place: &P,
-    _: Rule,
-    name: &'static str,
-) -> LentOf<P::Buffer, false> {
-    Lent { region: place.buffer().region(name), marker: PhantomData }
-}
+pub type Parameter = Lender<MayBorrow>;
+pub type Local = Lender<MustOwn>;
 
-/// Lends a buffer for one step to write.
-///
-/// # Safety
-///
-/// As for [`lend`].
-#[inline]
-pub unsafe fn lend_mut<Rule, Via, P: ReachMut<Rule, Via> + ?Sized>(
-    place: &mut P,
-    _: Rule,
-    name: &'static str,
-) -> LentOf<P::Buffer, true> {
-    Lent { region: place.buffer_mut().region_mut(name), marker: PhantomData }
+impl<Rule> Lender<Rule> {
+    /// Lends a buffer for one step to read.
+    ///
+    /// # Safety
+    ///
+    /// The proof covers the step's access, and the result does not outlive the step's statement.
+    #[inline]
+    pub unsafe fn lend<Via, T, Side>(
+        place: &(impl Reach<Rule, Via, T, Side> + ?Sized),
+        name: &'static str,
+    ) -> Lent<T, Side, false> {
+        Lent { region: place.region(name), marker: PhantomData }
+    }
+
+    /// Lends a buffer for one step to write.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::lend`].
+    #[inline]
+    pub unsafe fn lend_mut<Via, T, Side>(
+        place: &mut (impl ReachMut<Rule, Via, T, Side> + ?Sized),
+        name: &'static str,
+    ) -> Lent<T, Side, true> {
+        Lent { region: place.region_mut(name), marker: PhantomData }
+    }
 }
 
 #[diagnostic::on_unimplemented(

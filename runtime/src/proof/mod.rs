@@ -8,11 +8,12 @@
 mod lend;
 mod number;
 mod probe;
+pub mod require;
 mod slices;
 
-pub use lend::{Local, Parameter, assume_disjoint, check_disjoint, lend, lend_mut};
+pub use lend::{Local, Parameter, assume_disjoint, check_disjoint};
 pub use number::*;
-pub use probe::{Probing, Sided, probe, require};
+pub use probe::{Probing, Sided};
 pub use slices::*;
 
 /// Returns `meant` if `written` is the same function, and otherwise does not compile.
@@ -67,20 +68,20 @@ macro_rules! __gpu_pipeline_types {
 macro_rules! __gpu_pipeline_require {
     (is_reference, $variable:expr) => {
         $crate::__private::types! {
-            let probe = $crate::__private::probe(&$variable, $crate::__private::Local);
+            let probe = $crate::__private::Local::probe(&$variable);
             $crate::__private::require::is_reference(probe.is_reference());
         }
     };
     (is_same, $first:expr, $second:expr) => {
         $crate::__private::types! {
-            let first = $crate::__private::probe(&$first, $crate::__private::Local);
-            let second = $crate::__private::probe(&$second, $crate::__private::Local);
+            let first = $crate::__private::Local::probe(&$first);
+            let second = $crate::__private::Local::probe(&$second);
             first.is_same(second);
         }
     };
     ($question:ident, $rule:ident, $place:expr) => {
         $crate::__private::types! {
-            let probe = $crate::__private::probe(&$place, $crate::__private::$rule);
+            let probe = $crate::__private::$rule::probe(&$place);
             $crate::__private::require::$question(probe.peel().peel().peel().sliced().$question());
         }
     };
@@ -93,7 +94,7 @@ macro_rules! __gpu_pipeline_side_of {
     ($rule:ident, $place:expr) => {{
         #[allow(unused_imports)]
         use $crate::__private::Probing as _;
-        $crate::__private::probe(&$place, $crate::__private::$rule).peel().peel().peel().side()
+        $crate::__private::$rule::probe(&$place).peel().peel().peel().side()
     }};
 }
 

@@ -139,6 +139,20 @@ impl Unsigned for usize {}
 /// Requires an unsigned integer.
 pub fn unsigned(_: impl Unsigned) {}
 
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the macro cannot see this constant's value, and took it to be {N}",
+    label = "write the number, or give every ring that this indexes that depth"
+)]
+pub trait HasLength<const N: usize> {}
+
+#[diagnostic::do_not_recommend]
+impl<const N: usize> HasLength<N> for [(); N] {}
+
+/// Returns `N`, if that is the array's length.
+pub fn depth<const N: usize, A: HasLength<N>>(_: A) -> usize {
+    N
+}
+
 /// Requires a primitive.
 pub fn primitive<T: Primitive>(value: T) -> T {
     value

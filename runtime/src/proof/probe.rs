@@ -10,15 +10,17 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::lend::Parameter;
+use super::lend::{Lender, MayBorrow};
 use crate::view::Buffer;
 
 /// Stands for the type `T`, reached under `Rule`.
 pub struct Probe<Rule, T: ?Sized>(PhantomData<(Rule, *mut T)>);
 
-/// Takes the type of a place.
-pub fn probe<Rule, T: ?Sized>(_: &T, _: Rule) -> Probe<Rule, T> {
-    Probe(PhantomData)
+impl<Rule> Lender<Rule> {
+    /// Takes the type of a place.
+    pub fn probe<T: ?Sized>(_: &T) -> Probe<Rule, T> {
+        Probe(PhantomData)
+    }
 }
 
 /// The proof follows the type.
@@ -27,7 +29,7 @@ pub struct Yes;
 /// The proof does not follow the type.
 pub struct No;
 
-type Answer<Verdict, T> = PhantomData<(Verdict, *mut T)>;
+pub type Answer<Verdict, T> = PhantomData<(Verdict, *mut T)>;
 
 /// The side of something that is not one buffer.
 pub struct Mixed;
@@ -84,8 +86,8 @@ macro_rules! answers {
 }
 
 answers! {
-    peel -> Probe<Parameter, T> = Probe(PhantomData), for
-        [T: ?Sized] Probe<Parameter, &T>, [T: ?Sized] Probe<Parameter, &mut T>;
+    peel -> Probe<MayBorrow, T> = Probe(PhantomData), for
+        [T: ?Sized] Probe<MayBorrow, &T>, [T: ?Sized] Probe<MayBorrow, &mut T>;
     peel -> Probe<Rule, T> = Probe(PhantomData), for
         [Rule, T: ?Sized] Probe<Rule, Box<T>>,
         [Rule, T: ?Sized] Probe<Rule, Arc<T>>,
@@ -101,41 +103,6 @@ answers! {
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
     side -> PhantomData<T::Side> = PhantomData, for [Rule, T: Buffer + ?Sized] Probe<Rule, T>;
-}
-
-macro_rules! requirements {
-    ($($function:ident: $bound:ident, $message:literal, $label:literal;)*) => {
-        /// Each of these compiles only for the answer [`Yes`].
-        pub mod require {
-            use super::{Answer, Yes};
-            $(
-                #[diagnostic::on_unimplemented(message = $message, label = $label)]
-                pub trait $bound<T: ?Sized> {}
-
-                #[diagnostic::do_not_recommend]
-                impl<T: ?Sized> $bound<T> for Yes {}
-
-                pub fn $function<Verdict: $bound<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
-            )*
-        }
-    };
-}
-
-requirements! {
-    has_fields: Struct,
-        "[escape] the proof cannot follow `{T}`: it is a reference, a guard or another \
-         type with `Deref`, so it could be another name for memory that is used elsewhere",
-        "name the buffer from its owner, or pass this to a pipeline as a `&` or `&mut` parameter";
-    is_list: List,
-        "[escape] the proof cannot follow `{T}` to an element: it indexes only an array, slice or \
-         `Vec` that is a parameter or is owned by a variable",
-        "pass the elements to a pipeline as a slice";
-    is_movable: Boxed,
-        "[escape] `swap` would move the memory of `{T}` while a step may be using it",
-        "keep the values in a `Pinned` or a `Vec`";
-    is_reference: Reference,
-        "[escape] the proof takes this for a reference into a parameter, but it is `{T}`",
-        "match on a reference to the value";
 }
 
 impl<Rule, T: ?Sized> Probe<Rule, T> {

@@ -7,6 +7,7 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::finding::Advice;
+use super::names::hide;
 use super::text::Extent;
 
 #[derive(Clone)]
@@ -91,8 +92,9 @@ impl Diagnostic {
     /// `view`, if the parameter that takes it is `#[out]`.
     pub fn unless_out(&self, view: &TokenStream) -> TokenStream {
         let (declaration, (function, bound)) = (self.declaration(), self.bound());
-        let function_at = Ident::new(&function.to_string(), self.at.start);
-        let arguments = quote_spanned!(self.at.end=> (#view));
+        let span = hide(self.at.start);
+        let function_at = Ident::new(&function.to_string(), span);
+        let arguments = quote_spanned!(span=> (#view));
         quote! {{
             #declaration
             #[diagnostic::do_not_recommend]
@@ -127,7 +129,7 @@ impl Diagnostic {
 
 /// A statement that makes rustc warn at `at`.
 pub fn warning(message: &str, at: Extent) -> TokenStream {
-    let name = Ident::new("NEEDLESS_SYNC", at.end);
+    let name = Ident::new("NEEDLESS_SYNC", at.start);
     let path = quote_spanned!(at.start=> Warning::);
     quote! {{
         enum Warning {}

@@ -2,6 +2,7 @@
 
 use super::diagnostic::Diagnostic;
 use super::finding::{Advice, Finding, Position};
+use super::near_miss::near_miss;
 use super::outline::{How, Mention, Outline, Site, SiteKind};
 use crate::order::ir::{Mode, StreamId};
 use crate::order::report::{Earlier, Fault, FaultKind, Fix, Needless, Proviso, Turn};
@@ -117,6 +118,7 @@ impl Wording<'_> {
         }
         if !is_one_step {
             notes.insert(0, self.when(earlier, first));
+            notes.extend(near_miss(self.outline, fault, earlier).filter(|_| !self.is_auto));
         }
         if fault.unproved {
             let name = mention.map_or("", |mention| &mention.name);
@@ -212,7 +214,8 @@ impl Wording<'_> {
         };
         let text = needless.instead.iter().map(wait).collect::<Vec<_>>().join(" ");
         let advice = match text.as_str() {
-            "" => "this wait orders nothing that needs it; remove it".to_owned(),
+            "" if self.outline.streams.len() == 1 => "the steps of one stream already run in order, and no host code needs this wait; remove it".to_owned(),
+"" => "this wait orders nothing that needs it; remove it".to_owned(),
             _ => format!("the host need not wait here; write `{text}` in its place"),
         };
         let line = self.outline.site(needless.site).extent.line();

@@ -4,6 +4,7 @@
 //! checker's program, [`verdict`] has it checked, and `lower` runs again to write the code.
 
 mod alias;
+mod depths;
 mod diagnostic;
 mod diagram;
 mod finding;
@@ -13,6 +14,7 @@ mod lower;
 mod macros;
 mod message;
 mod names;
+mod near_miss;
 mod options;
 mod outline;
 mod parameter;

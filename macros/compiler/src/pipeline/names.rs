@@ -7,6 +7,7 @@
 use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use rustc_hash::{FxHashMap, FxHashSet};
+use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Macro, Member, Pat, Stmt};
 
@@ -279,17 +280,20 @@ impl Resolver<'_> {
         }
         captures.sort_by(|a, b| a.0.cmp(&b.0));
         captures.dedup_by(|a, b| a.0 == b.0);
-        captures.into_iter().filter_map(|(name, span)| self.capture(&name, span)).collect()
+        captures
+            .into_iter()
+            .filter_map(|(name, span)| self.capture(&name, span, mac.path.span()))
+            .collect()
     }
 
-    fn capture(&self, name: &str, span: Span) -> Option<Stmt> {
+    fn capture(&self, name: &str, span: Span, statement: Span) -> Option<Stmt> {
         let id = self.lookup(name).filter(|id| self.hidden.contains(id))?;
         let mut visible = self.bindings[id.0].name.clone();
         visible.set_span(span);
         let mut tagged = visible.clone();
         self.tag(&mut tagged);
         // `self` cannot be bound by `let`, so rustc refuses that capture.
-        (name != "self").then(|| syn::parse_quote!(#[allow(unused)] let #visible = &#tagged;))
+        (name != "self").then(|| syn::parse_quote_spanned!(hide(statement)=> #[allow(unused)] let #visible = &#tagged;))
     }
 }
 

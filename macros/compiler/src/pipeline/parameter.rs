@@ -24,6 +24,8 @@ pub struct Parameter {
     pub type_name: String,
     /// The type is `Option<&T>` (`false`) or `Option<&mut T>` (`true`).
     pub optional_reference: Option<bool>,
+    /// The literal length of its array type.
+    pub array: Option<i64>,
     /// Where its buffers are.
     pub memory: Option<Memory>,
 }
@@ -81,6 +83,7 @@ pub fn parameters(signature: &Signature) -> FxHashMap<BindingId, Parameter> {
                         optional_reference: argument
                             .filter(|_| type_name == "Option" && reference.is_none())
                             .and_then(self::reference),
+                        array: array_len(&typed.ty),
                         memory: memory(&typed.ty),
                         reference,
                         type_name,
@@ -103,6 +106,14 @@ fn reference(ty: &Type) -> Option<bool> {
         Type::Reference(reference) => Some(reference.mutability.is_some()),
         Type::Group(group) => reference(&group.elem),
         Type::Paren(paren) => reference(&paren.elem),
+        _ => None,
+    }
+}
+
+fn array_len(ty: &Type) -> Option<i64> {
+    match ty {
+        Type::Reference(reference) => array_len(&reference.elem),
+        Type::Array(array) => super::form::literal(&array.len),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use super::form::{self, Command, Verb, call_of, is_assignment, is_constructor, m
 use super::names::{BindingId, bare, mentions, variable};
 use super::parameter::is_number_type;
 use super::path::{Mark, Path};
-use super::source::{Kind, Source};
+use super::source::{Borrow, Kind, Source};
 use super::survey::Survey;
 
 /// Inherent methods of the integers that take `self` by value.
@@ -257,7 +257,11 @@ impl<'a> Segment<'a> {
                 it.arms.iter().try_for_each(|arm| self.statement(&arm.body))
             }
             Expr::ForLoop(it) => {
-                let parts = source_parts(&Source::of(&it.expr, None));
+                let source = Source::of(&it.expr, None);
+                if self.own.is_some() && source.parts().into_iter().any(|it| self.may_advance(it)) {
+                    return Err((&it.expr, HOST_CODE));
+                }
+                let parts = source_parts(&source);
                 parts.into_iter().try_for_each(|part| self.value(part))?;
                 self.repeated(&it.body)
             }
@@ -275,6 +279,13 @@ impl<'a> Segment<'a> {
             _ if self.survey.command(expr).is_some() => self.value(expr),
             _ => Err((expr, HOST_CODE)),
         }
+    }
+
+    /// Whether a loop could use up an iterator that outlives it.
+    fn may_advance(&self, source: &Source) -> bool {
+        let Kind::List { list, borrow, .. } = source.kind else { return false };
+        borrow != Borrow::Shared
+            && Path::of(list).is_none_or(|path| !self.survey.has_free_len(&path))
     }
 
     fn renames(&self, expr: &Expr) -> bool {

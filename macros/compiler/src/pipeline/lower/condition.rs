@@ -6,10 +6,11 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, UnOp};
 
 use super::Lowering;
+use super::number::as_constant;
 use super::variables::Key;
 use crate::order::ir::{self, Cond};
 use crate::pipeline::form::{Term, boolean, is_comparison, literal, method_of};
-use crate::pipeline::names::{bare, variable};
+use crate::pipeline::names::{bare, hide, variable};
 use crate::pipeline::path::Path;
 
 /// A longer chain of `&&`, `||` and `!` is a condition of which nothing is known.
@@ -74,8 +75,9 @@ impl Lowering<'_> {
     fn negation(&mut self, unary: &syn::ExprUnary) -> (Cond, TokenStream) {
         let (condition, mut code) = self.condition(&unary.expr);
         // A user's type can give `!` any meaning.
-        if condition != Cond::Unknown && Path::of(&unary.expr).is_some() {
-            code = quote_spanned!(unary.expr.span()=> __rt::primitive(#code));
+        let is_name = Path::of(&unary.expr).is_some() || matches!(bare(&unary.expr), Expr::Path(_));
+        if condition != Cond::Unknown && is_name {
+            code = quote_spanned!(hide(unary.expr.span())=> __rt::primitive(#code));
         }
         let op = unary.op;
         (not(condition), quote!(#op #code))
@@ -105,7 +107,7 @@ impl Lowering<'_> {
                 Cond::Flag(self.flag(self.flag_text(expr), reads))
             }
         };
-        Some((condition, expr.to_token_stream()))
+        Some((condition, as_constant(expr)))
     }
 
     fn comparison(&mut self, binary: &ExprBinary) -> Option<(Cond, TokenStream)> {
@@ -119,7 +121,7 @@ impl Lowering<'_> {
         let [(a, left), (b, right)] = sides.map(|side| {
             let (value, code) = self.number(side, is_usize);
             let ty = is_usize.then(|| quote!(::<usize>));
-            let confirmed = quote_spanned!(side.span()=> __rt::integer #ty(#code));
+            let confirmed = quote_spanned!(hide(side.span())=> __rt::integer #ty(#code));
             (value, if literal(side).is_some() { code } else { confirmed })
         });
         let condition = match op {
@@ -157,7 +159,8 @@ impl Lowering<'_> {
         let flag = Cond::Flag(self.flag(text, reads));
         let [left, right] = [left, right].map(|side| {
             self.require_operand(side);
-            quote_spanned!(side.span()=> __rt::primitive(#side))
+            let code = as_constant(side);
+            quote_spanned!(hide(side.span())=> __rt::primitive(#code))
         });
         Some((if matches!(op, BinOp::Ne(_)) { not(flag) } else { flag }, quote!(#left #op #right)))
     }

@@ -41,9 +41,7 @@ impl Lowering<'_> {
             let guards = self.bind_pattern(pattern);
             return quote!(#attributes #keyword #pattern; #guards);
         };
-        if !self.is_structured(&init.expr) {
-            self.begin_matching(&init.expr, &host_parts(self.survey, &init.expr), &[pattern]);
-        }
+
         let value = self.initialise(pattern, &init.expr);
         let otherwise = init.diverge.as_ref().map(|(keyword, block)| {
             let block = self.diverging(block);
@@ -53,23 +51,22 @@ impl Lowering<'_> {
         quote!(#attributes #keyword #pattern = #value #otherwise; #guards)
     }
 
-    /// Starts a statement that matches a value against patterns.
-    pub(super) fn begin_matching(&mut self, value: &Expr, host: &[&Expr], patterns: &[&Pat]) {
-        self.begin(&[], host);
-        self.note_changes([(value, matched(patterns.iter().copied()))].into_iter());
-    }
-
     /// Lowers the value of a `let`, and declares those variables of which it tells something.
     fn initialise(&mut self, pattern: &Pat, value: &Expr) -> TokenStream {
         if let Some(parts) = pairs(pattern, value) {
+            // Each part is a statement to the proof, and keeps its own prelude.
             let codes: Vec<_> = (parts.into_iter())
-                .map(|(pattern, value)| self.initialise(pattern, value))
+                .map(|(pattern, value)| self.enclosed(|this| this.initialise(pattern, value)))
                 .collect();
             return if matches!(bare(value), Expr::Tuple(_)) {
                 quote!((#(#codes,)*))
             } else {
                 quote!([#(#codes),*])
             };
+        }
+        if !self.is_structured(value) {
+            self.begin(&[], &host_parts(self.survey, value));
+            self.note_changes([(value, matched([pattern]))].into_iter());
         }
         if let Some(code) = call_of(value, "split", 2).and_then(|call| self.split(pattern, call)) {
             return code;

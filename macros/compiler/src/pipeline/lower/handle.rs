@@ -6,10 +6,11 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::exit::Owned;
+use super::number::guessed;
 use super::statement::Destination;
 use super::{Lowering, private};
 use crate::order::ir::{self, EventId, Op, SiteId, Slot, StreamId};
-use crate::pipeline::form::{Command, Receiver, Verb};
+use crate::pipeline::form::{Command, Receiver, Verb, literal};
 use crate::pipeline::names::{BindingId, bare};
 use crate::pipeline::outline::StreamName;
 use crate::pipeline::path::{Hop, Mark, Path};
@@ -236,9 +237,11 @@ impl Lowering<'_> {
             }
             (Expr::Repeat(repeat), _) if let Some(Handle { ring: Some(len), .. }) = handle => {
                 let ((origin, code), count) = (self.origins(&repeat.expr), &repeat.len);
+                let guess = literal(count).is_none().then(|| guessed(count, len as i64));
+                let confirmation = guess.map(|guess| quote!(#guess;));
                 (
                     origin.into_iter().cycle().take(len.min(LONGEST_RING)).collect(),
-                    quote!([#code; #count]),
+                    quote!({ #confirmation [#code; #count] }),
                 )
             }
             (_, Some(command)) if handle.is_some() => {

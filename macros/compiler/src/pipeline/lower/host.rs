@@ -6,6 +6,7 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::Lowering;
+use super::number::length_of;
 use super::place::Target;
 use crate::order::ir::{self, Access, Cond, Mode, Op};
 use crate::pipeline::form::{Command, Receiver, Verb, literal, method_of};
@@ -51,8 +52,13 @@ impl Lowering<'_> {
             return expr.to_token_stream();
         }
         let mut expr = expr.clone();
-        let mut code =
-            HostCode { lowering: self, accesses: Vec::new(), at: None, sealed: Vec::new() };
+        let mut code = HostCode {
+            lowering: self,
+            accesses: Vec::new(),
+            at: None,
+            sealed: Vec::new(),
+            escaped: Vec::new(),
+        };
         code.walk(&mut expr, usage, &Context::default());
         let HostCode { accesses, at, .. } = code;
         if !accesses.is_empty() {
@@ -148,6 +154,8 @@ struct HostCode<'l, 'a> {
     at: Option<(ir::SiteId, usize)>,
     /// Definitions that stand for places in a macro's arguments.
     sealed: Vec<TokenStream>,
+    /// The escapes so far, with their errors.
+    escaped: Vec<(String, TokenStream)>,
 }
 
 impl HostCode<'_, '_> {
@@ -215,9 +223,10 @@ impl HostCode<'_, '_> {
         let (kind, name) = (if is_stream { "stream" } else { "event" }, text(handle));
         let message = if context.captured {
             format!(
-                "[escape] {kind} `{name}` cannot enter a closure or another thread: the proof \
-                 could not tell when that code runs, and a wait here would miss what it has not \
-                 queued yet; queue the steps here, and hand over buffers once they are finished"
+                "[escape] {kind} `{name}` cannot enter a closure or another thread\nnote: the proof \
+                 cannot tell when that code runs, and a wait here would miss what it has not \
+                 queued yet\nnote: queue the steps here, and hand over buffers once they are \
+                 finished"
             )
         } else if is_stream {
             format!(
@@ -230,7 +239,14 @@ impl HostCode<'_, '_> {
                  variables or in arrays of literal length, with `gpu.event()` for none yet"
             )
         };
-        self.lowering.refuse(all, message)
+        // One closure gets one error for each stream: rustc prints equal errors once.
+        let first = self.escaped.iter().find(|(known, _)| *known == message);
+        if let Some((_, error)) = first {
+            return error.clone();
+        }
+        let error = self.lowering.refuse(all, &message);
+        self.escaped.push((message, error.clone()));
+        error
     }
 
     fn is_shared(&self, id: BindingId) -> bool {
@@ -279,25 +295,30 @@ impl HostCode<'_, '_> {
             || mentions(expr).iter().all(|id| self.lowering.variables.live.contains(id))
     }
 
+    fn is_length_free(&mut self, path: &Path, context: &Context) -> bool {
+        let this = &mut *self.lowering;
+        let (survey, (root, shape)) = (this.survey, this.survey.shape(path));
+        if context.moved && survey.reference(path.base).is_none() {
+            false
+        } else if this.targets.contains_key(&path.base) && survey.touches(path) {
+            survey.has_free_len(path) || (survey.is_whole(root, &shape) && this.trusts())
+        } else {
+            this.follows_length(path)
+                || (this.rings.contains_key(&path.base) && survey.fixed_len(path).is_some())
+        }
+    }
+
     /// `x.len()` of a real buffer or list.
     fn length(&mut self, expr: &mut Expr, context: &Context) -> Option<()> {
         let (call, is_len) = match method_of(expr, "len", 0) {
             Some(call) => (call, true),
             None => (method_of(expr, "is_empty", 0)?, false),
         };
-        let path =
-            Path::of(&call.receiver).filter(|it| self.lowering.targets.contains_key(&it.base))?;
-        let is_kept = !context.moved || self.lowering.survey.reference(path.base).is_some();
-        let survey = self.lowering.survey;
-        let is_free = survey.has_free_len(&path)
-            || (survey.touches(&path) && self.lowering.trusts() && {
-                let (root, shape) = survey.shape(&path);
-                survey.is_whole(root, &shape)
-            });
-        (is_kept && is_free && self.can_seal(expr, context)).then_some(())?;
+        let path = Path::of(&call.receiver)?;
+        (self.is_length_free(&path, context) && self.can_seal(expr, context)).then_some(())?;
         let mut list = (*call.receiver).clone();
         each_index(&mut list, &mut |index| self.walk(index, Usage::Value, context));
-        let length = quote_spanned!(list.span()=> __rt::len(&#list));
+        let length = length_of(&list);
         *expr = Expr::Verbatim(if is_len { length } else { quote!((#length == 0)) });
         if context.in_macro {
             self.seal(expr);
@@ -321,6 +342,16 @@ impl Uses for HostCode<'_, '_> {
             Expr::Return(_) => context.is_direct(),
             Expr::Break(exit) => self.leaves(exit.label.as_ref(), context),
             Expr::Continue(exit) => self.leaves(exit.label.as_ref(), context),
+            Expr::Repeat(ring)
+                if survey.handle(&ring.expr).is_some() && survey.handle(expr).is_none() =>
+            {
+                let message = format!(
+                    "[unsupported] the macro cannot see the value of `{}`; write the ring's depth as a number, or declare the constant in this function",
+                    text(&ring.len)
+                );
+                *expr = Expr::Verbatim(self.lowering.refuse(expr, message));
+                return true;
+            }
             Expr::Try(attempt)
                 if context.is_direct() && survey.command(&attempt.expr).is_some() =>
             {

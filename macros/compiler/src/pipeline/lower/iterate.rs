@@ -20,6 +20,7 @@ use crate::pipeline::names::{BindingId, variable};
 use crate::pipeline::path::Path;
 use crate::pipeline::purity::is_pure;
 use crate::pipeline::source::{Adaptor, Borrow, Kind, Source};
+use crate::pipeline::uses::Usage;
 
 pub enum Items<'a> {
     /// `start + position`, while that is below `end`.
@@ -209,6 +210,29 @@ impl Lowering<'_> {
         }
     }
 
+    /// The parts of a loop's header, and how it uses each.
+    pub(super) fn source_uses<'s>(&mut self, source: &Source<'s>) -> Vec<(&'s Expr, Usage)> {
+        let parts = source.parts();
+        if parts.len() > MOST_PARTS {
+            return vec![(source.expr, Usage::Value)];
+        }
+        self.variables.unsteady.clear();
+        let mut usage = |part: &Source<'s>| match part.kind {
+            // The iterator will be the standard library's, which changes no list.
+            Kind::List { list, borrow: Borrow::Shared, size: None } if self.is_followed(part) => {
+                Some((list, Usage::Shared))
+            }
+            Kind::Counted(_, _, count) => Some((count, Usage::Value)),
+            Kind::Zip(..) | Kind::Enumerate { .. } | Kind::Rev(_) => None,
+            _ => Some((part.expr, Usage::Value)),
+        };
+        let mut uses: Vec<_> = parts.into_iter().filter_map(&mut usage).collect();
+        if !self.is_followed(source) {
+            uses = vec![(source.expr, Usage::Value)];
+        }
+        uses
+    }
+
     /// Whether the proof has a use for an iterator, and so may require its type.
     fn is_followed(&mut self, source: &Source) -> bool {
         let is_needed = |id: BindingId| self.survey.numbers.contains_key(&id);
@@ -335,6 +359,9 @@ impl Lowering<'_> {
 
     /// Declares the variables of the item at a position.
     pub(super) fn bind_items(&mut self, items: &Items, position: ir::Expr) {
+        if let Items::Tiles { size, .. } = items {
+            self.fail_if(Cond::Less(size.clone(), ONE));
+        }
         let is_fixed =
             |id: &BindingId| !self.bindings[id.0].changeable && self.survey.watched.contains(id);
         match items {

@@ -9,7 +9,7 @@ use super::Lowering;
 use super::variables::{Bounds, Key, LENGTH, RANGE_END, RANGE_START};
 use crate::order::ir::{self, Operator};
 use crate::pipeline::form::{Function, Term, literal, method_of};
-use crate::pipeline::names::{bare, field_name, variable};
+use crate::pipeline::names::{bare, field_name, hide, variable};
 use crate::pipeline::path::{Hop, Path};
 
 /// Deeper arithmetic is a value of which nothing is known.
@@ -29,6 +29,26 @@ pub fn plus(a: ir::Expr, b: i64) -> ir::Expr {
 
 pub fn div_ceil(a: ir::Expr, b: ir::Expr) -> ir::Expr {
     binary(Operator::Div, plus(binary(Operator::Add, a, b.clone()), -1), b)
+}
+
+/// `list.len()`, for a real buffer or list.
+pub fn length_of(list: &Expr) -> TokenStream {
+    quote_spanned!(hide(list.span())=> __rt::len(&#list))
+}
+
+/// A constant, whose value rustc confirms to be the one guessed.
+pub fn guessed(constant: &Expr, value: i64) -> TokenStream {
+    let value = proc_macro2::Literal::i64_unsuffixed(value);
+    quote_spanned!(constant.span()=> __rt::depth::<#value, _>([(); #constant]))
+}
+
+/// An operand as it is written. A name that the scan knows as no variable could be one that a macro
+/// declared, so rustc confirms it to be constant.
+pub fn as_constant(operand: &Expr) -> TokenStream {
+    match Term::of(operand) {
+        Term::Constant(name) if name.path.get_ident().is_some() => quote!((const { #name })),
+        _ => operand.to_token_stream(),
+    }
 }
 
 fn depth(expr: &Expr) -> usize {
@@ -53,7 +73,7 @@ impl Lowering<'_> {
                 let (value, code) = self.number(inner, false);
                 Some((value, quote_spanned!(inner.span()=> __rt::to_usize(#code)?)))
             }
-            _ if self.is_known_leaf(expr) => self.leaf(expr),
+            _ if self.is_known_leaf(expr) => self.leaf(expr, is_usize),
             _ => None,
         };
         known.unwrap_or_else(|| {
@@ -133,6 +153,7 @@ impl Lowering<'_> {
                 is_followed && self.is_steady(&(id, Vec::new()))
             }
             _ if self.chunk_part(expr).is_some() => true,
+            Term::Length(path, _) if self.survey.fixed_len(&path).is_some() => true,
             Term::Length(path, _) if self.survey.has_free_len(&path) => {
                 self.targets.contains_key(&path.base) && path.indices().all(|it| self.is_known(it))
             }
@@ -141,7 +162,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn leaf(&mut self, expr: &Expr) -> Option<(ir::Expr, TokenStream)> {
+    fn leaf(&mut self, expr: &Expr, is_usize: bool) -> Option<(ir::Expr, TokenStream)> {
         let as_written = bare(expr).to_token_stream();
         if let Some(value) = self.chunk_part(expr) {
             return Some((value, as_written));
@@ -149,30 +170,43 @@ impl Lowering<'_> {
         Some(match Term::of(expr) {
             Term::Literal(value) => (ir::Expr::Const(value), as_written),
             Term::Variable(id) => (ir::Expr::Var(self.variable((id, Vec::new()))), as_written),
-            Term::Constant(path) => (self.constant(path), as_written),
+            Term::Constant(path) => self.constant(expr, path, is_usize),
+            Term::Length(path, list) if let Some(len) = self.survey.fixed_len(&path) => {
+                (ir::Expr::Const(len), length_of(list))
+            }
             Term::Length(path, list) if self.survey.has_free_len(&path) => {
                 let mut list = list.clone();
                 let target = self.host_target(&mut list, true)?.0;
-                (target.len(), quote_spanned!(list.span()=> __rt::len(&#list)))
+                (target.len(), length_of(&list))
             }
             Term::Length(_, list) => {
                 let value = self.read_trusted(expr)?;
-                (value, quote_spanned!(list.span()=> __rt::len(&#list)))
+                (value, length_of(list))
             }
-            _ => {
-                (self.read_trusted(expr)?, quote_spanned!(expr.span()=> __rt::integer(#as_written)))
-            }
+            _ => (
+                self.read_trusted(expr)?,
+                quote_spanned!(hide(expr.span())=> __rt::integer(#as_written)),
+            ),
         })
     }
 
-    fn constant(&mut self, path: &syn::ExprPath) -> ir::Expr {
+    fn constant(
+        &mut self,
+        expr: &Expr,
+        path: &syn::ExprPath,
+        is_usize: bool,
+    ) -> (ir::Expr, TokenStream) {
+        if let Some(value) = self.survey.depths.value(expr) {
+            return (ir::Expr::Const(value), guessed(expr, value));
+        }
         let key = (path.to_token_stream().to_string(), self.variables.item_scope);
         let id = match self.variables.constants.get(&key) {
             Some(known) => *known,
             None => self.new_variable(false, true),
         };
         self.variables.constants.insert(key, id);
-        ir::Expr::Var(id)
+        self.outline.program.natural[id.0 as usize] |= is_usize;
+        (ir::Expr::Var(id), as_constant(expr))
     }
 
     /// The key of `a.b.c` or `a.b.len()`, if the proof may follow it.

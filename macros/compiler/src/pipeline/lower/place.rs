@@ -117,7 +117,7 @@ impl Lowering<'_> {
         let path = Path::of(expr)?;
         let target = self.targets.get(&path.base)?.clone();
         let is_parameter = self.survey.parameters.contains_key(&target.root);
-        let rule = Ident::new(if is_parameter { "Parameter" } else { "Local" }, expr.span());
+        let rule = Ident::new(if is_parameter { "Parameter" } else { "Local" }, hide(expr.span()));
         let start = path.start;
         let is_reference = self.survey.reference(path.base).is_some();
         // A visible reference is followed whether or not the user wrote the `*`.
@@ -166,7 +166,8 @@ impl Lowering<'_> {
                 let name = text(all);
                 let name =
                     name.rsplit_once(&format!("[{}]", text(index))).map_or(&*name, |it| it.0);
-                let checked = quote_spanned!(index.span()=> __rt::within(#position, __rt::len(&#code), #name)?);
+                let checked =
+                    quote_spanned!(index.span()=> __rt::within(#position, #code.len(), #name)?);
                 let position = self.hoist("index", checked);
                 place.target = target.element(keep(self, value));
                 place.last_index = position.clone();

@@ -72,6 +72,13 @@ impl Lowering<'_> {
         if self.survey.handle(target).is_some_and(|handle| !handle.is_stream)
             && Path::of(target).is_some()
         {
+            if self.is_structured(value)
+                && !host_parts(self.survey, target).iter().all(|it| is_pure(self.survey, it))
+            {
+                return Some(
+                    self.refuse(target, "[unsupported] compute this index with `let` first"),
+                );
+            }
             self.begin_with(&[target, value]);
             let (mut ring, place) = self.ring(target)?;
             ring.index = ring.index.map(|index| self.snapshot(index));
@@ -170,7 +177,9 @@ impl Lowering<'_> {
     pub(super) fn release(&mut self, target: &Target, at: &impl ToTokens) {
         let access = self.access(target, Mode::Update, How::Freed, at);
         let site = self.push(Op::Release(access));
-        if self.memory_of(target).is_none() && !self.is_plain_list(target) && self.may_be_busy(site)
+        if self.memory_of(target).is_none()
+            && !self.is_plain_list(target)
+            && (self.may_be_busy(site) || self.keys.on_device.contains(&target.root))
         {
             self.prelude.extend(self.call("publish", TokenStream::new()));
         }

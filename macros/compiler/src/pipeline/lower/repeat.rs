@@ -12,7 +12,6 @@ use crate::pipeline::outline::SiteKind;
 use crate::pipeline::purity::{Segment, source_parts};
 use crate::pipeline::source::Source;
 use crate::pipeline::text::Extent;
-use crate::pipeline::uses::Usage;
 
 /// A loop while its body is lowered.
 struct Loop {
@@ -157,7 +156,8 @@ impl Lowering<'_> {
     pub(super) fn counted_loop(&mut self, repeat: &ExprForLoop) -> TokenStream {
         let source = Source::of(&repeat.expr, Some(&repeat.pat));
         self.begin(&[], &source_parts(&source));
-        self.note_changes([(&*repeat.expr, Usage::Value)].into_iter());
+        let uses = self.source_uses(&source);
+        self.note_changes(uses.into_iter());
         let (items, code) = self.items(&source);
         let counter = self.new_variable(true, true);
         let guard = items.guard(&ir::Expr::Var(counter));

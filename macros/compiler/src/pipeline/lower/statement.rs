@@ -51,11 +51,9 @@ pub fn take_allowance(attribute: &mut Attribute) -> bool {
         ["needless_sync", "gpu_pipeline::needless_sync"].contains(&text(lint).as_str())
     };
     let is_allowed = lints.iter().any(is_ours);
-    let lints =
-        lints.iter().map(|lint| if is_ours(lint) { quote!(deprecated) } else { quote!(#lint) });
     if is_allowed {
-        // The warning is a deprecation, but the user has not allowed other ones.
-        let others = lints.filter(|lint| lint.to_string() != "deprecated");
+        // An empty list would draw a warning.
+        let others = lints.iter().filter(|lint| !is_ours(lint));
         list.tokens = quote!(unused_attributes #(, #others)*);
     }
     is_allowed

@@ -10,11 +10,11 @@ use super::handle::{attempt, scope};
 use super::place::Resolved;
 use crate::order::ir::{Access, Memory, Mode, Op, Slot, StreamId};
 use crate::pipeline::form::{self, Command, Receiver, Verb};
-use crate::pipeline::names::{bare, variable};
+use crate::pipeline::names::{bare, hide, variable};
 use crate::pipeline::outline::How;
 use crate::pipeline::path::{Mark, Path};
 use crate::pipeline::purity::{host_parts, is_pure};
-use crate::pipeline::text::{Extent, text};
+use crate::pipeline::text::text;
 
 type Lowered = Result<TokenStream, TokenStream>;
 
@@ -285,6 +285,7 @@ impl Lowering<'_> {
             (Reach::Device, Some(Memory::Device), _) => {}
             (Reach::Device, ..) | (_, None, Some(Memory::Device)) => {
                 (access.memory, checks) = (Some(Memory::Device), vec!["on_device"]);
+                self.keys.on_device.insert(resolved.target.root);
             }
             (_, None, Some(Memory::Host)) => {
                 access.memory = spelt;
@@ -293,10 +294,12 @@ impl Lowering<'_> {
             _ => {}
         }
         let name = self.lend(&resolved, argument, &checks, step);
-        let method = syn::Ident::new(if mutable { "write" } else { "read" }, place.span());
-        let mut view_of = name.clone();
-        view_of.set_span(name.span().located_at(argument.span()));
-        let view = quote_spanned!(Extent::of(argument).end=> #view_of.#method());
+        // Tokens of one hygiene make one span, so that rustc points at the argument.
+        let span = hide(place.span());
+        let (mut lent, method) =
+            (name.clone(), syn::Ident::new(if mutable { "write" } else { "read" }, span));
+        lent.set_span(span);
+        let view = quote_spanned!(span=> #lent.#method());
         let view = self.provisos(access.id, &quote!(#name.side()), view, &mut step.lends);
         step.accesses.push(access);
         view
@@ -319,15 +322,18 @@ impl Lowering<'_> {
         let start = argument.span();
         let mark = Mark::of(argument);
         let spelling = Literal::string(&mark.as_ref().map(|it| text(it.place)).unwrap_or_default());
+        let span = hide(start);
         let (function, borrow) = match mark.is_some_and(|it| it.mutable) {
-            true => (quote!(lend_mut), quote_spanned!(start=> &mut)),
-            false => (quote!(lend), quote_spanned!(start=> &)),
+            true => (quote_spanned!(span=> lend_mut), quote_spanned!(span=> &mut)),
+            false => (quote_spanned!(span=> lend), quote_spanned!(span=> &)),
         };
-        let checks = checks.iter().map(|check| syn::Ident::new(check, start));
-        let narrowed = quote_spanned!(start=> #(.range(#ranges)?)* #(.#checks())*);
+        let checks = checks.iter().map(|check| syn::Ident::new(check, span));
+        let checks = quote_spanned!(span=> #(.#checks())*);
+        let ranges = quote_spanned!(start=> #(.range(#ranges)?)*);
         let name = self.fresh_name("buffer");
-        let lent = quote!(unsafe { __rt::#function(#borrow #code, __rt::#rule, #spelling) });
-        step.lends.extend(quote!(let #name = #lent #narrowed;));
+        let lent =
+            quote_spanned!(span=> unsafe { __rt::#rule::#function(#borrow #code, #spelling) });
+        step.lends.extend(quote!(let #name = #lent #checks #ranges;));
         name
     }
 }

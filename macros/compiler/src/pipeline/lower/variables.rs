@@ -29,6 +29,9 @@ pub struct Keys {
     flags: BTreeSet<(Key, String)>,
     /// The comparisons that are written more than once.
     pub(super) repeated: BTreeSet<String>,
+    /// The variables whose buffers are taken to be on the device with no question to rustc at the
+    /// end of their lives.
+    pub(super) on_device: BTreeSet<BindingId>,
     /// The parameters that could be given unwritten memory.
     pub(super) replaced: BTreeSet<BindingId>,
 }
@@ -36,7 +39,11 @@ pub struct Keys {
 impl Keys {
     /// Grows whenever anything is added.
     pub fn count(&self) -> usize {
-        self.fields.len() + self.flags.len() + self.repeated.len() + self.replaced.len()
+        self.fields.len()
+            + self.flags.len()
+            + self.repeated.len()
+            + self.replaced.len()
+            + self.on_device.len()
     }
 }
 
@@ -160,6 +167,12 @@ impl Lowering<'_> {
             && self.survey.parameters.get(&id).is_some_and(|it| it.is_unsigned())
     }
 
+    /// Whether the proof has a variable for the length of a list that holds no buffers.
+    pub(super) fn follows_length(&self, path: &Path) -> bool {
+        let fields = path.leading_fields().into_iter().chain([LENGTH.to_owned()]).collect();
+        path.indices().next().is_none() && self.keys.fields.contains(&(path.base, fields))
+    }
+
     /// The flag for a condition that depends only on `reads`.
     pub(super) fn flag(&mut self, text: String, reads: Vec<Key>) -> FlagId {
         let is_fixed = |(id, fields): &Key| fields.is_empty() && !self.bindings[id.0].changeable;
@@ -252,13 +265,9 @@ impl Uses for Changes<'_, '_> {
         match usage {
             _ if context.in_macro => self.note(path.base, Vec::new(), false),
             Usage::Shared => {}
-            Usage::Method(name) if ["len", "is_empty", "iter"].contains(&name.as_str()) => {
-                // Where the proof follows a length, rustc confirms a list, whose own methods these are.
-                let mut own = fields.clone();
-                own.push(LENGTH.to_owned());
-                if !self.lowering.keys.fields.contains(&(path.base, own)) {
-                    self.note(path.base, fields, false);
-                }
+            // The call is rewritten to one that rustc confirms to be a list's.
+            Usage::Method(name)
+                if (name == "len" || name == "is_empty") && self.lowering.follows_length(&path) => {
             }
             Usage::Method(name) => {
                 self.note(path.base, fields, INTEGER_METHODS.contains(&name.as_str()))

@@ -80,6 +80,11 @@ impl Collector<'_> {
             }
         } else if let Some(id) = whole(pattern) {
             self.survey.handles.extend(self.survey.handle(value).map(|handle| (id, handle)));
+            if let (Expr::Array(array), Pat::Ident(_)) = (bare(value), pattern)
+                && array.elems.iter().all(|part| self.survey.command(part).is_some())
+            {
+                self.survey.arrays.insert(id, array.elems.len() as i64);
+            }
             if self.survey.is_range(value) {
                 self.survey.ranges.insert(id);
             }
@@ -154,7 +159,9 @@ impl Collector<'_> {
                     self.demand(end, false);
                     item.inspect(|id| self.assign(*id, Shape::new(), end));
                 }
-                self.survey.counters.extend(item);
+                let is_text = |end: &Expr| matches!(bare(end), Expr::Lit(it) if matches!(it.lit, syn::Lit::Char(_)));
+                let counts = !range.start.iter().chain(&range.end).any(|end| is_text(end));
+                self.survey.counters.extend(item.filter(|_| counts));
             }
             Kind::Chunks(call) => {
                 self.facts.values.extend(item.map(|id| (id, call.args.iter().cloned().collect())));

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use syn::{Expr, ItemFn};
 
-use super::form::{Command, Receiver, Verb, any_part, literal, method_of, results};
+use super::depths::Depths;
+use super::form::{Command, Receiver, Verb, any_part, method_of, results};
 use super::names::{Binding, BindingId, bare, variable};
 use super::parameter::{Parameter, parameters};
 use super::path::{Hop, Mark, Path, Segment, Shape, may_overlap};
@@ -17,6 +18,9 @@ use super::path::{Hop, Mark, Path, Segment, Shape, may_overlap};
 #[derive(Default)]
 pub struct Survey {
     pub parameters: FxHashMap<BindingId, Parameter>,
+    pub depths: Depths,
+    /// The lengths of the variables that are visibly arrays.
+    pub arrays: FxHashMap<BindingId, i64>,
     /// Streams and events.
     pub handles: FxHashMap<BindingId, Handle>,
     /// For each variable that steps reach memory through, the ways that they take.
@@ -66,6 +70,10 @@ pub struct Alias {
 impl Survey {
     pub fn of(function: &ItemFn, bindings: &[Binding]) -> Self {
         let mut survey = Self { parameters: parameters(&function.sig), ..Self::default() };
+        survey.depths = Depths::of(function);
+        survey
+            .arrays
+            .extend(survey.parameters.iter().filter_map(|(id, it)| Some((*id, it.array?))));
         let ranges = survey.parameters.iter().filter(|(_, parameter)| parameter.is_range());
         survey.ranges = ranges.map(|(id, _)| *id).collect();
         let facts = collect::collect(&mut survey, &function.block, bindings);
@@ -120,7 +128,9 @@ impl Survey {
                 _ => None,
             },
             Expr::Array(array) => ring(array.elems.first()?, array.elems.len()),
-            Expr::Repeat(repeat) => ring(&repeat.expr, literal(&repeat.len)?.try_into().ok()?),
+            Expr::Repeat(repeat) => {
+                ring(&repeat.expr, self.depths.value(&repeat.len)?.try_into().ok()?)
+            }
             Expr::Reference(reference) => self.handle(&reference.expr),
             Expr::If(_) | Expr::Match(_) | Expr::Block(_) => {
                 results(expr).into_iter().find_map(|result| self.handle(result))
@@ -214,6 +224,13 @@ impl Survey {
     pub fn has_free_len(&self, path: &Path) -> bool {
         let (root, shape) = self.shape(path);
         self.is_sequence(root, &shape)
+    }
+
+    /// The length of a path that is a whole array or ring.
+    pub fn fixed_len(&self, path: &Path) -> Option<i64> {
+        let ring = self.handles.get(&path.base).and_then(|handle| handle.ring);
+        let len = ring.map(|len| len as i64).or(self.arrays.get(&path.base).copied());
+        len.filter(|_| path.hops.is_empty())
     }
 
     /// Whether a variable is visibly a reference, and if so whether it is `&mut`.

@@ -1,0 +1,209 @@
+//! The front end of `#[gpu_pipeline]`, without rustc.
+
+use gpu_pipeline_compiler::pipeline::{diagnose, expand};
+use proc_macro2::TokenStream;
+
+const PARAMETERS: &str = "gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>, h: &mut Pinned<u32>, \
+                          list: &mut [Device<u32>], n: usize, c: bool, state: &mut State";
+
+fn function(body: &str) -> TokenStream {
+    let source = format!(
+        "fn f({PARAMETERS}) -> Result<()> {{ let (a, b) = (gpu.stream(), gpu.stream());\n{body}\n\
+         gpu.sync(); Ok(()) }}"
+    );
+    source.parse().unwrap()
+}
+
+fn errors(body: &str) -> Vec<String> {
+    let findings = diagnose(TokenStream::new(), function(body)).into_iter();
+    let certain = findings.filter(|it| it.unless.is_none() && it.code() != "needless-sync");
+    certain.map(|finding| finding.code().to_owned()).collect()
+}
+
+/// In `body`, `«faulty¦fixed»` is what differs between a rejected program and its accepted twin.
+#[track_caller]
+fn check(code: &str, body: &str) {
+    let (before, rest) = body.split_once('«').unwrap();
+    let (choice, after) = rest.split_once('»').unwrap();
+    let (faulty, fixed) = choice.rsplit_once('¦').unwrap();
+    assert_eq!(errors(&format!("{before}{faulty}{after}")), [code]);
+    assert_eq!(errors(&format!("{before}{fixed}{after}")), [""; 0]);
+}
+
+#[test]
+fn every_way_to_change_a_bound_is_seen() {
+    for change in [
+        "k = n / 2;",
+        "k -= 1;",
+        "k <<= 1;",
+        "(k, _) = (n, 0);",
+        "[k] = [n];",
+        "set(&mut k);",
+        "k.clone_from(&n);",
+        "set!(k);",
+        "set! { k => 1 }",
+        "let ref mut r = k; *r = 0;",
+        "match k { ref mut r => *r = 0 }",
+        "if let ref mut r @ 1.. = k { *r = 0 }",
+        "let (_p, _q) = (if c { b.sync() }, set(&mut k));",
+        "for _ in 0..n { k /= 2; }",
+        "for _ in from_fn(|| { k /= 2; None }) { b.sync(); }",
+        "println!(\"{}\", { k = 0; 1 });",
+        "let mut j = 0; swap(&mut k, &mut j);",
+        "#[cfg(test)] { k = 0; }",
+    ] {
+        let body = format!(
+            "let mut k = n; a.fill(&mut x[..k], 1); «{change}¦println!(\"{{k}} {{}}\", k.min(3));» \
+             b.fill(&mut x[k..], 2);"
+        );
+        check("write-after-write", &body);
+    }
+}
+
+#[test]
+fn every_way_to_change_a_field_is_seen() {
+    for change in
+        ["state.k = 0;", "state.reset();", "reset(state);", "*state = new();", "m!(state.j);"]
+    {
+        let body = format!(
+            "a.fill(&mut x[..state.k], 1); «{change}¦state.j += state.k;» \
+             b.fill(&mut x[state.k..], 2);"
+        );
+        check("write-after-write", &body);
+    }
+}
+
+#[test]
+fn a_length_is_followed_until_its_list_may_change() {
+    check(
+        "write-after-write",
+        "a.fill(&mut x[..state.v.len()], 1); «state.v.pop();¦show(state.v.len());»
+         b.fill(&mut x[state.v.len()..], 2);",
+    );
+}
+
+#[test]
+fn a_condition_is_followed_until_it_may_change() {
+    for (declaration, test, change) in [
+        ("let mut p = c;", "p", "p = !p;"),
+        ("", "state.on", "state.toggle();"),
+        ("let mut t = make();", "t > 0.5", "t = make();"),
+        ("let mut k = n;", "k % 2 == 0", "k += 1;"),
+    ] {
+        let body = format!(
+            "{declaration} if {test} {{ a.fill(&mut x, 1); }} «{change}¦»
+             if !({test}) {{ b.fill(&mut x, 2); }}"
+        );
+        check("write-after-write", &body);
+    }
+}
+
+#[test]
+fn host_code_is_seen_wherever_it_stands() {
+    for host in [
+        "let _v = h[0];",
+        "if h[0] > 0 { other(); }",
+        "match n { _ if h[0] > 0 => b.fill(&mut y, 1), _ => {} }",
+        "for _ in 0..h[0] { b.fill(&mut y, 1); }",
+        "while h[0] > 0 { b.fill(&mut y, 1); }",
+        "b.fill(&mut list[h[0] as usize], 1);",
+        "b.launch(k(&mut y), h[0]);",
+        "let _z = gpu.zeros::<u8>(h[0] as usize);",
+        "let (_u, _r) = (if c { b.sync() }, first(&h));",
+        "let Some(_v) = h.first() else { return Err(e()) };",
+        "if c { return Err(e(h[0])); }",
+        "assert!(c, \"{:w$}\", 1, w = h[0] as usize);",
+        "log!(target: \"t\", \"{h:?}\");",
+        "let r = &h[..]; show(r);",
+        "for v in h.iter() { b.fill(&mut y, *v); }",
+    ] {
+        check("host-access", &format!("a.copy(&x, &mut h); «¦a.sync();» {host}"));
+    }
+}
+
+#[test]
+fn reading_is_free_during_an_upload_and_writing_is_not() {
+    for (write, read) in [
+        ("h[0] = 1;", "show(h[0] + 1);"),
+        ("h[0] += 1;", "show(h[0].min(1));"),
+        ("(h[0], _) = (1, 2);", "show((h[0], 2));"),
+        ("h.sort();", "show(h.iter().sum());"),
+        ("show(&mut h[1..]);", "show(&h[1..]);"),
+        ("show(h);", "show(&h);"),
+        ("log!(h);", "log!(h[0], h.len());"),
+    ] {
+        check("host-access", &format!("a.copy(&h, &mut x); «{write}¦{read}»"));
+    }
+}
+
+#[test]
+fn an_exit_within_an_expression_is_a_path() {
+    check(
+        "host-access",
+        "for _ in 0..n { a.copy(&x, &mut h); «¦a.sync();»
+         show(1 + match next() { Some(v) => v, None => break }); a.sync(); } show(h[0]);",
+    );
+    check(
+        "host-access",
+        "for _ in 0..n { let v = gpu.pinned::<u32>(n); a.copy(&v, &mut x); «¦a.sync();»
+         if c { continue; } a.sync(); }",
+    );
+}
+
+#[test]
+fn a_ring_may_take_its_depth_from_a_constant_or_its_own_length() {
+    for (faulty, depth) in [("2", "SLOTS"), ("2", "ring.len()"), ("2", "streams.len()")] {
+        check(
+            "write-after-write",
+            &format!(
+                "let streams = [gpu.stream(), gpu.stream(), gpu.stream()];
+                 let mut ring = [gpu.alloc::<u8>(n), gpu.alloc::<u8>(n), gpu.alloc::<u8>(n)];
+                 for i in 0..n {{ streams[i % {depth}].fill(&mut ring[i % «{faulty}¦{depth}»], 1); }}"
+            ),
+        );
+    }
+    check("unsupported", "«¦const DEPTH: usize = 2;» let _done = [gpu.event(); DEPTH];");
+}
+
+#[test]
+fn chunks_of_a_constant_size_are_disjoint() {
+    check(
+        "read-after-write",
+        "for part in chunks(n, SIZE) { a.fill(&mut x[part], 1); «¦b.wait(a.record());»
+         b.copy(&x[part], &mut y[part]); }",
+    );
+}
+
+#[test]
+fn a_graph_names_what_prevents_it() {
+    for obstacle in
+        ["println!(\"{i}\");", "a.sync();", "a.fill(&mut x, next());", "if c { return Ok(()); }"]
+    {
+        check(
+            "unsupported",
+            &format!("#[graph] for i in 0..n {{ a.fill(&mut x[..i], 1); «{obstacle}¦» }}"),
+        );
+    }
+}
+
+#[test]
+fn a_wait_that_misses_is_explained() {
+    let notes = |body| diagnose(TokenStream::new(), function(body)).remove(0).notes.join("\n");
+    let early = notes("let e = a.record();\na.fill(&mut x, 1);\nb.wait(e);\nb.fill(&mut x, 2);");
+    assert!(
+        early.contains("line 4 waits for an event that was recorded on line 2, before"),
+        "{early}"
+    );
+    let wrong = notes("a.copy(&x, &mut h);\nb.sync();\nshow(h[0]);");
+    assert!(wrong.contains("line 3 waits for `b`, not for `a`"), "{wrong}");
+}
+
+/// The manual shows a pipeline and its expansion, and is the snapshot.
+#[test]
+fn the_expansion_is_the_one_in_the_manual() {
+    let page = include_str!("../../../docs/expansion.md").replace("\r\n", "\n");
+    let block = |start: &str| page.split_once(start).unwrap().1.split_once("```").unwrap().0;
+    let expanded = expand(TokenStream::new(), block("#[gpu_pipeline]\n").parse().unwrap());
+    let expanded = prettyplease::unparse(&syn::parse2(expanded).unwrap());
+    assert!(expanded == block("```rust,ignore\n"), "the expansion is now:\n{expanded}");
+}

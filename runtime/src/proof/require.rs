@@ -1,0 +1,49 @@
+//! Each function compiles only for a probe's answer [`Yes`].
+
+use super::probe::{Answer, Yes};
+
+#[diagnostic::on_unimplemented(
+    message = "[escape] the proof cannot follow `{T}`: it is a reference, a guard or another type \
+               with `Deref`, so it could be another name for memory that is used elsewhere",
+    label = "name the buffer from its owner, or pass this to a pipeline as a parameter"
+)]
+pub trait Struct<T: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Struct<T> for Yes {}
+
+pub fn has_fields<Verdict: Struct<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "[escape] the proof cannot follow `{T}` to an element: it indexes only an array, \
+               slice or `Vec` that is a parameter or is owned by a variable",
+    label = "pass the elements to a pipeline as a slice"
+)]
+pub trait List<T: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> List<T> for Yes {}
+
+pub fn is_list<Verdict: List<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "[escape] `swap` would move the memory of `{T}` while a step may be using it",
+    label = "keep the values in a `Pinned` or a `Vec`"
+)]
+pub trait Boxed<T: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Boxed<T> for Yes {}
+
+pub fn is_movable<Verdict: Boxed<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "[escape] the proof takes this for a reference into a parameter, but it is `{T}`",
+    label = "match on a reference to the value"
+)]
+pub trait Reference<T: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Reference<T> for Yes {}
+
+pub fn is_reference<Verdict: Reference<T>, T: ?Sized>(_: Answer<Verdict, T>) {}

@@ -1,0 +1,116 @@
+mod common;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use common::*;
+
+#[gpu_pipeline]
+fn stream_in_a_thread(gpu: &Gpu, x: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    std::thread::scope(|scope| { //-
+        scope.spawn(|| s.fill(&mut x, 1)); //-
+    }); //-
+    //+ s.fill(&mut x, 1);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn event_in_an_option(gpu: &Gpu) -> Result<()> {
+    let s = gpu.stream();
+    let _last = Some(s.record()); //-
+    //+ let _last = s.record();
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn alias_from_a_function(gpu: &Gpu, x: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    let mut again = std::convert::identity(&mut *x); //-
+    //+ let again = &mut *x;
+    s.fill(&mut again, 1);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn cell_guard(gpu: &Gpu, cell: &RefCell<D>) -> Result<()> {
+    let s = gpu.stream();
+    let mut guard = cell.borrow_mut();
+    s.fill(&mut guard, 1); //-
+    //+ let mut own = std::mem::replace(&mut *guard, gpu.zeros(1));
+    //+ s.fill(&mut own, 1);
+    Ok(())
+}
+
+struct Inner {
+    x: D,
+}
+
+struct Outer {
+    inner: Inner,
+}
+
+impl std::ops::Deref for Outer { //-
+    type Target = Inner; //-
+    fn deref(&self) -> &Inner { &self.inner } //-
+} //-
+
+#[gpu_pipeline]
+fn deref_impl(gpu: &Gpu, outer: &mut Outer, y: &mut D) -> Result<()> {
+    let (a, b) = (gpu.stream(), gpu.stream());
+    a.fill(&mut outer.inner.x, 1);
+    b.copy(&outer.x, &mut y); //-
+    //+ b.fill(&mut y, 1);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn index_impl(gpu: &Gpu, list: &std::collections::VecDeque<D>, y: &mut D) -> Result<()> { //-
+//+ fn index_impl(gpu: &Gpu, list: &[D], y: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    s.copy(&list[0], &mut y);
+    Ok(())
+}
+
+struct View<'a> {
+    x: &'a mut D,
+}
+
+#[gpu_pipeline]
+fn reference_in_a_local(gpu: &Gpu, x: &mut D) -> Result<()> { //-
+//+ fn reference_in_a_local(gpu: &Gpu, view: &mut View) -> Result<()> {
+    let s = gpu.stream();
+    let mut view = View { x }; //-
+    s.fill(&mut view.x, 1);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn temporary(gpu: &Gpu, x: &mut D, _: &HashMap<u8, u8>) -> Result<()> {
+    let s = gpu.stream();
+    s.copy(&vec![1, 2], &mut x); //-
+    //+ let values = vec![1, 2];
+    //+ s.copy(&values, &mut x);
+    s.sync();
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn unmarked(gpu: &Gpu, x: &D, y: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    s.launch(map(x, &mut y), 1); //-
+    //+ s.launch(map(&x, &mut y), 1);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn inline_memory_swapped(gpu: &Gpu, x: &D) -> Result<()> {
+    let s = gpu.stream();
+    let (mut a, mut b) = ([0; 4], [0; 4]); //-
+    //+ let (mut a, mut b) = (vec![0; 4], vec![0; 4]);
+    s.copy(&x, &mut a);
+    std::mem::swap(&mut a, &mut b);
+    s.sync();
+    Ok(())
+}
+
+fn main() {}

@@ -1,6 +1,6 @@
 //! The attribute macros of `gpu-pipeline`. Depend on that crate, which re-exports them.
 
-use gpu_pipeline_compiler::{kernel, pipeline};
+use gpu_pipeline_compiler::{foreign, kernel, pipeline};
 use proc_macro::TokenStream;
 
 /// Proves that a function's launches, copies and host code never race, and emits its stream, event
@@ -56,4 +56,22 @@ pub fn gpu_fn(attribute: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn gpu_struct(attribute: TokenStream, item: TokenStream) -> TokenStream {
     kernel::expand_struct(attribute.into(), item.into()).into()
+}
+
+/// Declares a call into a CUDA library by its accesses, so that `s.call(..)` can issue it.
+///
+/// The function is an `unsafe fn` whose first parameter is a `RawStream`, which callers leave out.
+/// Buffers are declared as a kernel's are, and the body gets them as `*const [T]` or `*mut [T]`.
+/// For a `&Handle<T>` or `&mut Handle<T>` it gets `&T`. It returns `()` or a `Result<(), E>`.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `capture` | the body may run under stream capture, and its work be replayed in its place |
+/// | `check = f` | `f` gets the body's arguments but the stream, and may refuse them |
+/// | `cpu = f` | `f` does the work on the CPU back end, with real slices |
+///
+/// The manual's page on interop says what the declaration vouches for.
+#[proc_macro_attribute]
+pub fn gpu_foreign(attribute: TokenStream, item: TokenStream) -> TokenStream {
+    foreign::expand(attribute.into(), item.into()).into()
 }

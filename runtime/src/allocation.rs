@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Gpu;
+use crate::lending::Lease;
 use crate::lock::lock;
 use crate::memory::{Extent, Region, Space};
 use crate::pool::{ALIGNMENT, Block, Taker};
@@ -34,12 +35,15 @@ enum Backing {
     },
     /// The user's `Vec`, until it is given back.
     Registered(Option<Box<dyn Any + Send + Sync>>),
+    /// Lent memory, or a library's handle. The value is dropped after the work on it.
+    Outside(Option<Box<dyn Any + Send + Sync>>),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
     pub claims: Claims,
     pub blank: Option<Blank>,
+    pub lease: Lease,
     changes: u64,
 }
 
@@ -102,9 +106,23 @@ impl Allocation {
         Ok(Self::assemble(gpu, extent, backing, Claims::default()))
     }
 
+    /// Tracks memory that is not the pool's, and keeps `owner` until the work on it has finished.
+    pub fn outside(
+        gpu: &Gpu,
+        extent: Extent,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Arc<Self> {
+        Self::assemble(gpu, extent, Backing::Outside(owner), Claims::default())
+    }
+
+    /// Whether the memory can serve another buffer after this one.
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.backing, Backing::Pooled { .. })
+    }
+
     fn assemble(gpu: &Gpu, extent: Extent, backing: Backing, claims: Claims) -> Arc<Self> {
         let changes = u64::from(!claims.is_empty());
-        let state = Mutex::new(State { claims, blank: None, changes });
+        let state = Mutex::new(State { claims, changes, ..State::default() });
         Arc::new(Self { gpu: gpu.clone(), extent, backing, version: changes.into(), state })
     }
 
@@ -122,7 +140,7 @@ impl Allocation {
     pub fn state(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         state.claims.prune();
-        if state.claims.is_empty() && state.blank.is_none() {
+        if state.claims.is_empty() && state.blank.is_none() && state.lease == Lease::Owned {
             self.version.store(0, Ordering::Release);
         }
         state
@@ -131,6 +149,12 @@ impl Allocation {
     pub fn set_blank(&self, blank: Option<Blank>) {
         let mut state = lock(&self.state);
         state.blank = blank;
+        self.changed(&mut state);
+    }
+
+    pub fn set_lease(&self, lease: Lease) {
+        let mut state = lock(&self.state);
+        state.lease = lease;
         self.changed(&mut state);
     }
 
@@ -164,6 +188,8 @@ impl Drop for Allocation {
             let mut claims = std::mem::take(&mut state.claims);
             claims.prune();
             self.gpu.pool(self.extent.space).put(Block { extent: self.extent, id, home, claims });
+        } else if let Backing::Outside(Some(_)) = self.backing {
+            self.state().claims.settle();
         } else {
             self.unregister();
         }

@@ -116,6 +116,12 @@ impl Gpu {
         self.0.backend.name()
     }
 
+    /// The number of the CUDA device, or `None` for the CPU back end.
+    #[must_use]
+    pub fn ordinal(&self) -> Option<usize> {
+        self.0.backend.ordinal()
+    }
+
     /// Copies `data` to a new device buffer, and waits for it to arrive.
     ///
     /// # Errors
@@ -182,6 +188,7 @@ impl Gpu {
     ///
     /// This happens by itself when one of this `Gpu`'s allocations would otherwise fail.
     pub fn trim(&self) {
+        cuda::outside::collect_released();
         self.0.device_pool.trim();
         self.0.pinned_pool.trim();
     }

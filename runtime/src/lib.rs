@@ -2,17 +2,27 @@
 
 #![allow(dead_code)]
 
+// So that the macros' output compiles here too.
+#[cfg(any(feature = "cublas", feature = "nccl"))]
+extern crate self as gpu_pipeline;
+
 mod allocation;
 mod backend;
 mod buffer;
 mod call;
+#[cfg(feature = "cublas")]
+pub mod cublas;
 mod diagram;
 mod element;
 mod error;
+pub mod foreign;
 mod gpu;
 pub mod kernel;
+mod lending;
 mod lock;
 mod memory;
+#[cfg(feature = "nccl")]
+pub mod nccl;
 mod pending;
 mod pool;
 mod port;
@@ -29,14 +39,17 @@ mod view;
 pub use backend::Priority;
 pub use buffer::{Device, Frozen, Pinned};
 pub use call::{Event, Pitched, Scope, Stream};
+/// The version of cudarc that [`Gpu::from_cudarc`] and [`Lender`] work with.
+pub use cudarc;
 pub use diagram::Diagram;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::Gpu;
-pub use gpu_pipeline_macros::{gpu_fn, gpu_kernel, gpu_pipeline, gpu_struct};
+pub use gpu_pipeline_macros::{gpu_fn, gpu_foreign, gpu_kernel, gpu_pipeline, gpu_struct};
 pub use kernel::builtins::{atomic, block, thread, warp};
 pub use kernel::grid::{CountedGrid, Grid};
 pub use kernel::launch::{IntoGrid, Launch};
+pub use lending::Lender;
 pub use pending::Pending;
 pub use proof::assume_disjoint;
 pub use range::{Chunk, Chunks, chunks, split};
@@ -47,7 +60,9 @@ pub use view::{In, InOut, Out};
 /// The names that most programs need. It leaves out `Result`, so that it shadows nothing.
 pub mod prelude {
     pub use crate::{Device, Gpu, Pinned, Priority, assume_disjoint, chunks, gpu_pipeline, split};
-    pub use crate::{Grid, atomic, block, gpu_fn, gpu_kernel, gpu_struct, thread, warp};
+    pub use crate::{
+        Grid, atomic, block, gpu_fn, gpu_foreign, gpu_kernel, gpu_struct, thread, warp,
+    };
 }
 
 /// What the macros' output needs. Nothing here is stable.
@@ -57,6 +72,7 @@ pub mod __private {
     pub use crate::backend::probe::{Probe as BackendProbe, cpu_with_memory};
     pub use crate::call::{Call, Guard, Info};
     pub use crate::diagram::diagram;
+    pub use crate::foreign::expansion as foreign;
     pub use crate::kernel::expansion as kernel;
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::{Region, Space};

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 use std::panic::Location;
+use std::sync::Arc;
 
 use crate::backend::Fence;
+use crate::foreign::Alarm;
+use crate::foreign::call::Function;
 use crate::kernel::launch::{Count, Kernel, Shape};
 use crate::memory::Extent;
 
@@ -33,6 +36,8 @@ pub(crate) enum Replay {
     Soon,
     /// At once: it is marked `#[graph]`.
     Always,
+    /// Its steps join the graph that the stream at this address is capturing, and do not run.
+    Into(usize),
 }
 
 #[derive(Debug)]
@@ -51,6 +56,13 @@ pub(crate) enum Op {
         count: Option<Count>,
         words: Range<u32>,
         uses: Range<u32>,
+    },
+    /// A library call. The waits that come after it answer for `alarm`.
+    Call {
+        function: &'static Function,
+        words: Range<u32>,
+        uses: Range<u32>,
+        alarm: Option<Arc<Alarm>>,
     },
     Copy {
         from: Use,

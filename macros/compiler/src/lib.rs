@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod foreign;
 pub mod kernel;
 mod nesting;
 pub mod order;

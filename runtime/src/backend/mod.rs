@@ -17,6 +17,10 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     /// For people: "CUDA (NVIDIA H100)", "CPU".
     fn name(&self) -> &str;
     fn limits(&self) -> Limits;
+    /// The number of the CUDA device, if it is one.
+    fn ordinal(&self) -> Option<usize> {
+        None
+    }
     /// Device or pinned memory, aligned to 256 bytes and usable on any stream at once.
     fn allocate(&self, space: Space, bytes: usize) -> Result<Extent>;
     /// # Safety

@@ -141,6 +141,10 @@ impl Backend for Probed {
         unsafe { self.inner.unregister(extent) };
     }
 
+    fn ordinal(&self) -> Option<usize> {
+        self.inner.ordinal()
+    }
+
     fn poisons(&self) -> bool {
         self.inner.poisons()
     }
@@ -178,7 +182,9 @@ impl ProbedLane {
         let mut by_stream = std::collections::BTreeMap::<_, Vec<Extent>>::new();
         for step in &segment.steps {
             let uses = match &step.op {
-                Op::Launch { uses, .. } => &segment.uses[uses.start as usize..uses.end as usize],
+                Op::Launch { uses, .. } | Op::Call { uses, .. } => {
+                    &segment.uses[uses.start as usize..uses.end as usize]
+                }
                 Op::Copy { from, to } | Op::Copy2d { from, to, .. } => &[*from, *to],
                 Op::Fill { to: one, .. } | Op::While(one) | Op::If(one) => &[*one],
                 _ => continue,

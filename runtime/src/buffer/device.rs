@@ -10,6 +10,7 @@ use crate::allocation::{Allocation, Blank, bytes_for};
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Gpu;
+use crate::lending::Capture;
 use crate::memory::{Extent, Region, Space};
 use crate::pool::Taker;
 use crate::ticket::wait_for_all;
@@ -82,7 +83,9 @@ impl<T: Element> Device<T> {
         let room = &raw mut elements.spare_capacity_mut()[..self.len];
         let to = Extent::of_slice(room, Space::Pageable);
 
+        Capture::check_readable(&self.allocation)?;
         let state = self.allocation.state();
+        state.lease.check()?;
         let blank = state.blank;
         let writers = state.claims.iter().filter(|claim| claim.writes);
         let writers: SmallVec<[_; 2]> = writers.map(|claim| Arc::clone(&claim.ticket)).collect();

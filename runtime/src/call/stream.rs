@@ -7,6 +7,7 @@ use super::{Call, run};
 use crate::buffer::Pinned;
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
+use crate::foreign::ForeignCall;
 use crate::kernel::launch::{IntoGrid, Launch};
 use crate::memory::Region;
 use crate::pending::{Owned, Pending};
@@ -94,6 +95,13 @@ impl<'c> Stream<'c> {
     pub fn launch<'a>(&self, launch: Launch<'a>, grid: impl IntoGrid<'a>) -> Result<()> {
         let grid = grid.resolve(launch.kernel);
         self.call.record(|recorder, site| recorder.launch(self.index, &launch, &grid?, site))
+    }
+
+    /// `s.call(gemm(&mut blas, &a, &mut c))`: a library call that is declared with
+    /// [`#[gpu_foreign]`](crate::gpu_foreign).
+    #[track_caller]
+    pub fn call<const CAPTURE: bool>(&self, call: ForeignCall<'_, CAPTURE>) -> Result<()> {
+        self.call.record(|recorder, site| recorder.call(self.index, call.0, site))
     }
 
     /// An event that stands for this stream's steps so far.

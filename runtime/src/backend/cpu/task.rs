@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use fastrand::Rng;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::foreign::call::Function;
 use crate::kernel::launch::{Count, Kernel, Shape};
 use crate::memory::Extent;
 use crate::segment::{Op, Rows, Segment, Step, Use};
@@ -18,6 +19,7 @@ pub(super) struct Work {
 
 enum Action {
     Launch { kernel: &'static Kernel, shape: Shape, count: Option<Count>, words: Box<[u64]> },
+    Call { function: &'static Function, words: Box<[u64]> },
     Copy { from: Extent, to: Extent, rows: Rows },
     Fill { to: Extent, pattern: Box<[u8]> },
     While { flag: Extent, body: Body },
@@ -62,6 +64,10 @@ impl<'s> Reader<'s> {
             &Op::Launch { kernel, shape, count, ref words, ref uses } => {
                 self.uses.extend_from_slice(&all_uses[indices(uses)]);
                 Action::Launch { kernel, shape, count, words: all_words[indices(words)].into() }
+            }
+            Op::Call { function, words, uses, .. } => {
+                self.uses.extend_from_slice(&all_uses[indices(uses)]);
+                Action::Call { function, words: all_words[indices(words)].into() }
             }
             Op::Copy { from, to } => {
                 let width = to.extent.bytes;
@@ -137,6 +143,7 @@ impl Action {
                 Self::Launch { kernel, shape, count, words } => {
                     kernel.run_on_cpu(words, *shape, *count, rng.u64(..))?;
                 }
+                Self::Call { function, words } => function.run_on_cpu(words)?,
                 Self::Copy { from, to, rows } => {
                     for row in 0..rows.height {
                         let from = from.host_pointer().add(row * rows.from_pitch);

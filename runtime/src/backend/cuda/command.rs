@@ -3,10 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::panic::Location;
+use std::sync::Arc;
 
 use super::context::Context;
+use super::foreign::LibraryCall;
 use super::function::{Function, Origin};
 use crate::backend::Fence;
+use crate::foreign::Alarm;
 use crate::kernel::launch::Shape;
 use crate::memory::{Extent, Space};
 use crate::segment::{Mark, Rows, StreamIndex};
@@ -22,6 +25,8 @@ pub(super) struct Commands {
     pub words: Vec<u64>,
     /// The kernels that can fault, as in a `Charge`.
     pub kernels: u64,
+    /// Those of its library calls.
+    pub alarms: Vec<Arc<Alarm>>,
     /// For each stream, the fences of other calls, each with the index of the first command that
     /// must follow it. They come and go from call to call, so they are no part of the structure.
     pub awaits: Vec<VecDeque<(usize, Fence)>>,
@@ -37,6 +42,7 @@ pub(super) struct Command {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Action {
     Kernel(KernelCall),
+    Call(LibraryCall),
     Transfer(Transfer),
     Memset(Memset),
     /// Repeats `width` bytes that start at this word.
@@ -109,6 +115,7 @@ impl Commands {
         self.list.clear();
         self.words.clear();
         self.kernels = 0;
+        self.alarms.clear();
         self.awaits.iter_mut().for_each(VecDeque::clear);
     }
 
@@ -128,10 +135,11 @@ impl Commands {
         }
     }
 
-    /// A kernel's parameters, or nothing for any other action.
+    /// A kernel's or library call's parameters, or nothing for any other action.
     pub fn parameters(&self, action: &Action) -> &[u64] {
         match action {
             Action::Kernel(call) => &self.words[call.words..][..call.function.words],
+            Action::Call(call) => &self.words[call.words..][..call.len],
             _ => &[],
         }
     }
@@ -150,6 +158,7 @@ impl Commands {
                             | command.action.fit() as usize,
                     )
                 }
+                Action::Call(call) => (8, call.len << 1 | usize::from(call.function.capture)),
                 Action::Memset(_) => (2, 0),
                 Action::HostFill { width, .. } => (3, width),
                 Action::Record => (4, 0),
@@ -176,6 +185,8 @@ impl Action {
         match self {
             Self::Record | Self::Wait(_) | Self::WaitEarlier(_) => Fit::Order,
             Self::Kernel(_) | Self::Test(Test { on_device: true, .. }) => Fit::Node,
+            Self::Call(call) if call.function.capture => Fit::Node,
+            Self::Call(_) => Fit::Never,
             Self::Transfer(transfer) if transfer.is_pageable() => Fit::Never,
             // The driver cannot patch a pitched copy.
             Self::Transfer(Transfer { to, rows: None, .. }) if to.bytes < HEAVY_COPY_BYTES => {

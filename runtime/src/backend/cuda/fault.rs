@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::context::Context;
 use super::handles::HostCell;
 use crate::error::{Error, Result};
+use crate::foreign::Alarm;
 use crate::kernel::program::FaultRecord;
 use crate::lock::lock;
 
@@ -114,9 +115,9 @@ impl Faults {
     }
 }
 
-/// The faults that some work answers for, lane by lane.
+/// The faults that some work answers for, lane by lane, and the alarms of its library calls.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Watch(SmallVec<[(Arc<Faults>, Charge); 1]>);
+pub(super) struct Watch(SmallVec<[(Arc<Faults>, Charge); 1]>, Vec<Arc<Alarm>>);
 
 impl Watch {
     pub fn add(&mut self, faults: &Arc<Faults>, charge: Charge) {
@@ -129,11 +130,23 @@ impl Watch {
         }
     }
 
+    pub fn add_alarm(&mut self, alarm: &Arc<Alarm>) {
+        if !self.1.iter().any(|known| Arc::ptr_eq(known, alarm)) {
+            self.1.push(Arc::clone(alarm));
+        }
+    }
+
+    pub fn prune_alarms(&mut self) {
+        self.1.retain(|alarm| alarm.matters(Arc::strong_count(alarm) > 1));
+    }
+
     pub fn merge(&mut self, other: &Self) {
+        other.1.iter().for_each(|alarm| self.add_alarm(alarm));
         other.0.iter().for_each(|(faults, charge)| self.add(faults, *charge));
     }
 
     pub fn report(&self) -> Result<()> {
+        self.1.iter().try_for_each(|alarm| alarm.report())?;
         self.0.iter().try_for_each(|(faults, charge)| faults.report(*charge))
     }
 }

@@ -1,5 +1,6 @@
 //! Streams, events and memory that free themselves. Making or using one needs a bound context.
 
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -35,6 +36,11 @@ impl Stream {
         // SAFETY: it writes one handle.
         unsafe { cu!(cuStreamCreateWithPriority(&mut raw.0, flags, priority)) }?;
         Ok(Self { context, raw })
+    }
+
+    /// Someone else's stream, which must outlive the result.
+    pub fn borrowed(context: &'static Context, raw: sys::CUstream) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self { context, raw: Handle(raw) })
     }
 
     pub fn raw(&self) -> sys::CUstream {

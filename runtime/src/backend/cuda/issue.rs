@@ -12,7 +12,7 @@ use super::driver::{cu, sys};
 use super::fault::{Charge, Faults, Watch};
 use super::features::Features;
 use super::fence::EventFence;
-use super::handles::{HostCell, host};
+use super::handles::{HostCell, Stream, host};
 use super::queues::{Point, Queues};
 use super::staging::Staging;
 use crate::backend::Fence;
@@ -35,6 +35,8 @@ pub(super) struct Issuer {
     pub watch: Watch,
     /// Where the host reads a flag.
     pub flag: HostCell,
+    /// The stream on which library calls are captured.
+    pub capturer: Option<Stream>,
     /// For each command of the segment that is a record or names one, where that record is.
     pub points: Vec<Point>,
 }
@@ -90,6 +92,7 @@ impl Issuer {
         let issued = unsafe {
             match action {
                 Action::Kernel(call) => self.launch(stream, call, commands.parameters(&action)),
+                Action::Call(call) => self.call(stream, call, commands.parameters(&action)),
                 Action::Transfer(transfer) => self.transfer(stream, &transfer),
                 Action::Memset(memset) => self.memset(stream, memset),
                 Action::HostFill { to, pattern, width } => self.fill_on_host(

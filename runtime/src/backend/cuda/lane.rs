@@ -8,8 +8,8 @@ use super::Cuda;
 use super::command::Commands;
 use super::fault::{Charge, Faults, Watch};
 use super::fence::EventFence;
-use super::graph::Cache;
-use super::handles::{Event, HostCell};
+use super::graph::{Cache, add_to_capture};
+use super::handles::{Event, HostCell, host};
 use super::issue::Issuer;
 use super::lower::Lowering;
 use super::queues::{Point, Queues};
@@ -43,6 +43,7 @@ impl CudaLane {
                 charge: Charge::default(),
                 watch: Watch::default(),
                 flag: HostCell::new(context)?,
+                capturer: None,
                 points: Vec::new(),
             },
         })
@@ -72,6 +73,7 @@ impl CudaLane {
 impl Lane for CudaLane {
     fn begin(&mut self) {
         self.issuer.charge.call += 1;
+        self.issuer.watch.prune_alarms();
         if self.issuer.faults.is_reported() {
             self.drain();
             self.issuer.faults.set_aside(self.issuer.charge.call);
@@ -87,6 +89,10 @@ impl Lane for CudaLane {
         let _bound = issuer.context.bind()?;
         // The steps before one that cannot be lowered still run.
         let lowered = lowering.lower(segment, commands);
+        if let Replay::Into(stream) = segment.replay {
+            return lowered.and_then(|()| add_to_capture(host(stream as u64), commands, issuer));
+        }
+        commands.alarms.drain(..).for_each(|alarm| issuer.watch.add_alarm(&alarm));
         let may_replay = lowered.is_ok() && issuer.features.graphs;
         let replay = if may_replay { segment.replay } else { Replay::Never };
         issuer.charge.kernels |= commands.kernels;

@@ -11,6 +11,7 @@ use super::compile;
 use super::context::Context;
 use super::fault::Charge;
 use super::features::Features;
+use super::foreign::LibraryCall;
 use super::function::{Function, Origin};
 use super::helpers::Helper;
 use super::tune::knob;
@@ -72,6 +73,12 @@ impl Lowering {
         match op {
             Op::Launch { kernel, shape, count, words, .. } => {
                 self.launch(kernel, *shape, *count, &segment.words[widen(words)], sink)?;
+            }
+            Op::Call { function, words, alarm, .. } => {
+                let (first, len) = (sink.commands.words.len(), words.len());
+                sink.push(Action::Call(LibraryCall { function, words: first, len }));
+                sink.commands.words.extend(&segment.words[widen(words)]);
+                sink.commands.alarms.extend(alarm.clone());
             }
             Op::Copy { from, to } => self.copy(from, to, None, sink)?,
             Op::Copy2d { from, to, rows } => self.copy(from, to, Some(*rows), sink)?,

@@ -10,6 +10,7 @@ mod driver;
 mod fault;
 mod features;
 mod fence;
+mod foreign;
 mod function;
 mod graph;
 mod handles;
@@ -17,6 +18,7 @@ mod helpers;
 mod issue;
 mod lane;
 mod lower;
+pub(crate) mod outside;
 mod queues;
 mod staging;
 pub mod testing;
@@ -25,6 +27,8 @@ pub(crate) mod tune;
 
 use std::sync::Arc;
 
+#[cfg(any(feature = "cublas", feature = "nccl"))]
+pub(crate) use compile::installed_libraries;
 use context::Context;
 pub(crate) use driver::is_installed as driver_is_installed;
 use driver::{cu, sys};
@@ -68,6 +72,10 @@ impl Backend for Cuda {
 
     fn limits(&self) -> Limits {
         self.context.limits
+    }
+
+    fn ordinal(&self) -> Option<usize> {
+        Some(self.context.ordinal)
     }
 
     fn allocate(&self, space: Space, bytes: usize) -> Result<Extent> {

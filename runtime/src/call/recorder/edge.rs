@@ -55,6 +55,10 @@ impl Recorder {
         if self.buffers.entries[slot].usage_if_ready(stream, writes).is_some() {
             return Ok(());
         }
+        if let Some(capture) = &self.capture {
+            let entry = &self.buffers.entries[slot];
+            capture.admit(&entry.allocation, entry.born.is_some())?;
+        }
         let mut version = self.buffers.entries[slot].allocation.version();
         if version != 0 {
             version = self.honour_state(stream, access, site)?;
@@ -93,6 +97,7 @@ impl Recorder {
     ) -> Result<u64> {
         let allocation = Arc::clone(&self.buffers.entries[slot].allocation);
         let mut state = allocation.state();
+        state.lease.check()?;
         if let Some(blank) = state.blank {
             let filler = self.stream_on_device_of(&allocation, stream)?;
             for claim in state.claims.iter() {

@@ -8,10 +8,12 @@ mod buffers;
 mod chunk;
 mod conditional;
 mod edge;
+mod foreign;
 mod order;
 mod reuse;
 mod steps;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -29,6 +31,7 @@ use super::{Info, Site};
 use crate::backend::{Limits, Priority, Target};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Gpu;
+use crate::lending::Capture;
 use crate::port::{Port, unique_id};
 use crate::segment::{Op, Replay, Step, StreamIndex};
 use crate::ticket::Ticket;
@@ -41,6 +44,8 @@ pub(super) type Label = (&'static str, &'static str);
 pub(super) struct Recorder {
     id: u64,
     eager: bool,
+    /// The caller's graph, if the steps are to join it.
+    capture: Option<Rc<Capture>>,
     seats: Vec<Seat>,
     /// By stream index, which is unique across seats.
     tracks: Vec<Track>,
@@ -114,6 +119,7 @@ impl Recorder {
     pub fn begin(&mut self, info: &Info) {
         self.id = unique_id();
         self.eager = info.eager;
+        self.capture = Capture::current();
         self.tracks.resize_with(info.streams.len(), Track::default);
     }
 
@@ -123,6 +129,7 @@ impl Recorder {
             // A step came after `finish`, in the expression that the function returns.
             self.abandon();
         }
+        self.capture = None;
         self.buffers.clear();
         self.spares.clear();
         self.awaited.clear();
@@ -146,6 +153,7 @@ impl Recorder {
             return Ok(seat);
         }
         gpu.check_settings()?;
+        self.capture.iter().try_for_each(|capture| capture.check_gpu(gpu))?;
         let (mut port, limits) = (gpu.0.ports.take(gpu.backend())?, gpu.backend().limits());
         port.lane.begin();
         self.eager |= gpu.0.eager;
@@ -277,6 +285,7 @@ impl Recorder {
         let mut outcome = Ok(());
         if !segment.steps.is_empty() {
             segment.replay = match replay {
+                _ if let Some(capture) = &self.capture => Replay::Into(capture.address),
                 _ if self.eager => Replay::Never,
                 Replay::OnRepeat if self.graph_depth > 0 => Replay::Always,
                 replay => replay,

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Recorder, Site};
 use crate::backend::Target;
 use crate::error::Result;
+use crate::lending::Capture;
 use crate::segment::{Mark, Op, Replay, StreamIndex};
 use crate::ticket::{Origin, Ticket};
 
@@ -193,6 +194,9 @@ impl Recorder {
     }
 
     fn block(&mut self, seat: usize, target: Target) -> Result<()> {
+        if self.capture.is_some() {
+            return Err(Capture::refusal("make the host wait"));
+        }
         let seat = &mut self.seats[seat];
         seat.gpu.0.counters.host_waits.fetch_add(1, Relaxed);
         seat.port.lane.sync(target)

@@ -104,6 +104,7 @@ impl Recorder {
         let spares = spares.filter_map(|(slot, entry)| Some((entry.retired?, slot, entry)));
         let suits = |Entry { allocation, .. }: &Entry| {
             allocation.extent.space == Space::Device
+                && allocation.is_pooled()
                 && allocation.gpu.is(self.gpu(seat))
                 && fitting(bytes).contains(&allocation.extent.bytes)
         };

@@ -223,6 +223,7 @@ fn use_of(region: &Region, writes: bool) -> Use {
 fn describe(op: &Op) -> String {
     match op {
         Op::Launch { kernel, .. } => kernel.name.to_owned(),
+        Op::Call { function, .. } => function.name.to_owned(),
         Op::Copy { from, to } | Op::Copy2d { from, to, .. } => {
             format!("copy {} to {}", from.name, to.name)
         }

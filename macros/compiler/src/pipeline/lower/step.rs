@@ -171,7 +171,11 @@ impl Lowering<'_> {
                 let (function, name) = (&call.func, text(&call.func));
                 let arguments = quote_spanned!(call.paren_token.span.join()=> (#(#arguments),*));
                 let kind = if verb == Verb::Launch { "kernel " } else { "" };
-                (format!("{kind}`{name}`"), quote!(#function #arguments #(, #grid)*))
+                let mut code = quote!(#function #arguments #(, #grid)*);
+                if verb == Verb::Call && self.within.graph {
+                    code = quote!(__rt::foreign::captured(#code));
+                }
+                (format!("{kind}`{name}`"), code)
             }
         })
     }

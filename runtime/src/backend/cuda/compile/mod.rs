@@ -6,6 +6,8 @@ mod search;
 
 use disk::DiskCache;
 use nvrtc::Nvrtc;
+#[cfg(any(feature = "cublas", feature = "nccl"))]
+pub(crate) use search::installed_libraries;
 
 use crate::error::Result;
 

@@ -25,6 +25,15 @@ pub(super) fn candidates(major: u32) -> Box<dyn Iterator<Item = PathBuf>> {
     }
 }
 
+/// The same search for another of NVIDIA's libraries, which may have any of these file names.
+#[cfg(any(feature = "cublas", feature = "nccl"))]
+pub(crate) fn installed_libraries(names: &[String]) -> impl Iterator<Item = PathBuf> {
+    let packages = std::iter::once_with(python_packages).flatten();
+    let folders = toolkits().chain(packages).flat_map(library_folders);
+    let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+    names.iter().map(PathBuf::from).chain(files.filter(|path| path.is_file()))
+}
+
 pub(super) fn named() -> Option<PathBuf> {
     env::var_os(VARIABLE).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -151,7 +151,7 @@ impl Entry {
 fn may_gain(commands: &Commands, replay: Replay) -> bool {
     let mut nodes = commands.list.iter().filter(|command| command.action.fit() == Fit::Node);
     match replay {
-        Replay::Never => false,
+        Replay::Never | Replay::Into(_) => false,
         Replay::Always => true,
         Replay::OnRepeat | Replay::Soon => nodes.nth(1).is_some(),
     }

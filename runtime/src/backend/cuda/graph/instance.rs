@@ -9,6 +9,7 @@ use super::blueprint::{Blueprint, Kind, Node, Role};
 use crate::backend::cuda::command::{Action, Commands, KernelCall, Test, Transfer};
 use crate::backend::cuda::context::Context;
 use crate::backend::cuda::driver::{Handle, cu, sys};
+use crate::backend::cuda::foreign::Captured;
 use crate::backend::cuda::helpers::Helper;
 use crate::backend::cuda::issue::Issuer;
 use crate::error::Result;
@@ -38,20 +39,26 @@ struct Leaf {
 enum Work {
     Kernel(KernelCall, SmallVec<[u64; 24]>),
     Copy(Transfer),
+    Call(Captured),
 }
 
 impl Instance {
-    pub fn build(blueprint: &Blueprint, commands: &Commands, issuer: &mut Issuer) -> Result<Self> {
-        let mut instance = Self {
-            context: issuer.context,
+    /// One with no graph of its own yet.
+    pub fn empty(context: &'static Context) -> Self {
+        Self {
+            context,
             graph: Handle::null(),
             executable: Handle::null(),
             leaves: Vec::new(),
             conditions: FxHashMap::default(),
-        };
+        }
+    }
+
+    pub fn build(blueprint: &Blueprint, commands: &Commands, issuer: &mut Issuer) -> Result<Self> {
+        let mut instance = Self::empty(issuer.context);
         // SAFETY: it writes one handle.
         unsafe { cu!(cuGraphCreate(&mut instance.graph.0, 0)) }?;
-        instance.add_nodes(instance.graph.0, blueprint, commands, issuer)?;
+        instance.add_nodes(instance.graph.0, &[], blueprint, commands, issuer)?;
         // SAFETY: the graph is alive, and it writes one handle.
         unsafe {
             cu!(cuGraphInstantiateWithFlags(&mut instance.executable.0, instance.graph.0, 0))
@@ -85,6 +92,8 @@ impl Instance {
                     let (copy, context) = (transfer.describe(), self.context.raw());
                     cu!(cuGraphExecMemcpyNodeSetParams(executable, node, &copy, context))
                 },
+                // SAFETY: as above.
+                Work::Call(captured) => unsafe { captured.replace(executable, node) },
             }?;
             patched += 1;
         }
@@ -106,22 +115,28 @@ impl Instance {
         Ok(())
     }
 
-    fn add_nodes(
+    /// Adds a blueprint after the `entry` nodes, and returns the nodes that it ends in.
+    pub fn add_nodes(
         &mut self,
         graph: sys::CUgraph,
+        entry: &[sys::CUgraphNode],
         blueprint: &Blueprint,
         commands: &Commands,
         issuer: &mut Issuer,
-    ) -> Result<()> {
+    ) -> Result<Vec<sys::CUgraphNode>> {
         let mut added: Vec<(sys::CUgraphNode, Option<KernelCall>)> = Vec::new();
         for node in &blueprint.nodes {
-            let after: SmallVec<[_; 4]> = node.after.iter().map(|&index| added[index].0).collect();
+            let mut after: SmallVec<[_; 4]> =
+                node.after.iter().map(|&index| added[index].0).collect();
+            if after.is_empty() {
+                after.extend_from_slice(entry);
+            }
             let role = match &node.kind {
                 Kind::Leaf(role) => *role,
                 Kind::Conditional(bodies) => {
                     let (raw, graphs) = self.add_conditional(graph, node, &after, commands)?;
                     for (graph, body) in graphs.into_iter().zip(bodies) {
-                        self.add_nodes(graph, body, commands, issuer)?;
+                        self.add_nodes(graph, &[], body, commands, issuer)?;
                     }
                     added.push((raw, None));
                     continue;
@@ -132,6 +147,8 @@ impl Instance {
             }
             let (raw, kernel) = match self.work(node.command, role, commands, issuer)? {
                 Work::Copy(transfer) => (self.add_copy(graph, &after, &transfer)?, None),
+                // SAFETY: the nodes are of this graph.
+                Work::Call(captured) => (unsafe { captured.add_to(graph, &after) }?, None),
                 Work::Kernel(call, words) => {
                     // Only the links of a plain chain, which are what a stream would allow.
                     let is_early = issuer.features.pdl_edges
@@ -147,7 +164,8 @@ impl Instance {
             // SAFETY: the graph is alive, and it writes one handle.
             unsafe { cu!(cuGraphAddEmptyNode(&mut ptr::null_mut(), graph, ptr::null(), 0)) }?;
         }
-        Ok(())
+        let ends = blueprint.nodes.iter().zip(added).filter(|(node, _)| node.followers == 0);
+        Ok(ends.map(|(_, (raw, _))| raw).collect())
     }
 
     fn add_condition(&mut self, graph: sys::CUgraph, test: usize) -> Result<()> {
@@ -231,6 +249,10 @@ impl Instance {
                 let mut words = SmallVec::from(commands.parameters(action));
                 call.function.set_guard(&mut words, guard, latch);
                 Ok(Work::Kernel(*call, words))
+            }
+            action @ Action::Call(call) => {
+                // SAFETY: graphs are built and patched only while their commands are submitted.
+                unsafe { issuer.capture(*call, commands.parameters(action)) }.map(Work::Call)
             }
             Action::Transfer(transfer) => Ok(Work::Copy(*transfer)),
             action => unreachable!("{action:?} is never planned as a node"),

@@ -5,6 +5,7 @@
 
 mod blueprint;
 mod cache;
+mod guest;
 mod instance;
 mod plan;
 mod replay;
@@ -12,3 +13,4 @@ mod replay;
 mod tests;
 
 pub(super) use cache::Cache;
+pub(super) use guest::add_to_capture;

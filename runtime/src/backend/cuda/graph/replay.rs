@@ -120,6 +120,7 @@ impl Replayer {
                 Action::Transfer(copy) => {
                     (copy.from.address, copy.to.address, copy.to.bytes).hash(&mut hasher)
                 }
+                action @ Action::Call(_) => commands.parameters(action).hash(&mut hasher),
                 Action::Test(test) => test.flag.address.hash(&mut hasher),
                 _ => {}
             }

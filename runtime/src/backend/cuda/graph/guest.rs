@@ -1,0 +1,58 @@
+//! Segments as part of a graph that the caller is capturing.
+//!
+//! Their nodes go straight into that graph, and no stream of the lane takes part. So the lane's
+//! events are never captured ones, and what the lane believes to have finished stays true.
+
+use super::blueprint::Blueprint;
+use super::instance::Instance;
+use crate::backend::cuda::command::{Action, Command, Commands, Fit};
+use crate::backend::cuda::driver::sys;
+use crate::backend::cuda::issue::Issuer;
+use crate::backend::cuda::outside::Frontier;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Adds all of the commands to the graph that `stream` is capturing, after all that it has so far.
+pub(in crate::backend::cuda) fn add_to_capture(
+    stream: sys::CUstream,
+    commands: &mut Commands,
+    issuer: &mut Issuer,
+) -> Result<()> {
+    // The innermost obstacle is the one to name, and it comes after its test.
+    if let Some(command) = commands.list.iter().rfind(|it| it.action.fit() == Fit::Never) {
+        return Err(obstacle(command));
+    }
+    for command in &mut commands.list {
+        if let Action::Test(test) = &mut command.action {
+            // An unrolled loop would share the lane's latch with pipelines that run beside it.
+            (test.trips, test.first_latches) = (1, false);
+        }
+    }
+    // A graph cannot wait for work outside it, so the host does.
+    for stream in issuer.queues.indices() {
+        issuer.sync(stream)?;
+    }
+    commands.awaits.iter().flatten().try_for_each(|(_, fence)| fence.wait())?;
+    let is_member = |&index: &usize| !matches!(commands.list[index].action, Action::WaitEarlier(_));
+    let run: Vec<_> = commands.outermost(0..commands.list.len()).filter(is_member).collect();
+    let blueprint = Blueprint::of(commands, &run);
+    if blueprint.nodes.is_empty() {
+        return Ok(());
+    }
+    let Frontier { graph, nodes } = Frontier::expect(stream)?;
+    let mut builder = Instance::empty(issuer.context);
+    Frontier::advance(stream, &mut builder.add_nodes(graph, &nodes, &blueprint, commands, issuer)?)
+}
+
+fn obstacle(command: &Command) -> Error {
+    let reason = match command.action {
+        Action::Call(call) => format!("`{}` is not declared `capture`", call.function.name),
+        Action::Test(_) => "this driver cannot run the test on the device".to_owned(),
+        Action::Memset(_) => "a fill needs NVRTC to be part of a graph".to_owned(),
+        _ => "it uses ordinary host memory".to_owned(),
+    };
+    let message = format!(
+        "this step cannot join the graph that the caller's stream is capturing: {reason}; run it \
+         outside the capture"
+    );
+    Error::new(ErrorKind::Argument, message).at(command.site)
+}

@@ -89,6 +89,13 @@ enum Kind {
     Handle,
 }
 
+/// How a function gets its buffers.
+#[derive(Clone, Copy)]
+enum Buffers {
+    Raw,
+    Slices,
+}
+
 impl Declaration {
     fn new(item: TokenStream) -> Result<Self> {
         nesting::check(&item)?;
@@ -161,33 +168,22 @@ impl Declaration {
         let ItemFn { sig, block, .. } = &self.function;
         let (name, capture) = (sig.ident.unraw().to_string(), options.capture);
         let (stream, output, bounds) = (&self.stream, &sig.output, &sig.generics.where_clause);
-        let (generics, inputs) = (self.generics(), self.parameters.iter().map(Parameter::inner));
+        let (generics, patterns) = (self.generics(), self.parameters.iter().map(|it| &it.pattern));
+        let types = self.parameters.iter().map(|parameter| parameter.inner(Buffers::Raw));
         let unsafety = quote_spanned!(vouch=> unsafe);
         let names = self.generics().filter_map(|generic| match generic {
             GenericParam::Type(ty) => Some(&ty.ident),
             GenericParam::Const(constant) => Some(&constant.ident),
             GenericParam::Lifetime(_) => None,
         });
-        let raw: Vec<_> = self.parameters.iter().map(|parameter| parameter.read("raw")).collect();
-        let slices: Vec<_> = self.parameters.iter().map(|it| it.read("slice")).collect();
-        let held: Vec<_> = (0..raw.len()).map(|n| format_ident!("__{n}", span = span)).collect();
-        let helper = |function: &Option<Expr>, arguments: &[TokenStream]| match function {
-            Some(function) => quote_spanned! {span=>
-                ::core::option::Option::Some(|mut __words| {
-                    let (#(#held,)*) = unsafe { (#(#arguments,)*) };
-                    #[allow(clippy::redundant_closure_call)]
-                    let __outcome = (#function)(#(#held),*);
-                    #rt::Outcome::into_result(__outcome)
-                })
-            },
-            None => quote!(::core::option::Option::None),
-        };
-        let (check, twin) = (helper(&options.check, &raw), helper(&options.cpu, &slices));
+        let raw = self.parameters.iter().map(|parameter| parameter.read(Buffers::Raw));
+        let check = self.helper(options.check.as_ref(), Buffers::Raw);
+        let twin = self.helper(options.cpu.as_ref(), Buffers::Slices);
         let additions = self.parameters.iter().map(Parameter::add);
         Ok(quote_spanned! {span=>
             #[allow(clippy::too_many_arguments)]
-            #unsafety fn __body<#(#generics),*>(#stream, #(#inputs),*) #output #bounds #block
-            #[allow(unused_mut, unused_unsafe, clippy::undocumented_unsafe_blocks)]
+            #unsafety fn __body<#(#generics),*>(#stream, #(#patterns: #types),*) #output #bounds #block
+            #[allow(unused_mut, unused_unsafe, clippy::type_complexity, clippy::undocumented_unsafe_blocks)]
             let mut __call = {
                 let __function = &const {
                     #rt::Function {
@@ -205,6 +201,20 @@ impl Declaration {
             #(#additions)*
             __call
         })
+    }
+
+    /// The closure that calls a check or twin, if there is one.
+    fn helper(&self, function: Option<&Expr>, buffers: Buffers) -> TokenStream {
+        let Some(function) = function else { return quote!(::core::option::Option::None) };
+        let (span, rt) = (Span::mixed_site(), runtime(function.span()));
+        let types = self.parameters.iter().map(|parameter| parameter.inner(buffers));
+        let arguments = self.parameters.iter().map(|parameter| parameter.read(buffers));
+        quote_spanned! {span=>
+            ::core::option::Option::Some(|mut __words| {
+                let __function: fn(#(#types),*) -> _ = #function;
+                #rt::Outcome::into_result(unsafe { __function(#(#arguments),*) })
+            })
+        }
     }
 }
 
@@ -253,27 +263,31 @@ impl Parameter {
         }
     }
 
-    /// As the body sees it.
-    fn inner(&self) -> TokenStream {
-        let (Self { pattern, ty, .. }, rt) = (self, runtime(self.ty.span()));
-        match self.kind {
-            Kind::Value => quote!(#pattern: #ty),
-            Kind::Buffer if self.writes() => quote!(#pattern: *mut [#ty]),
-            Kind::Buffer => quote!(#pattern: *const [#ty]),
-            Kind::Handle => quote!(#pattern: &#rt::Value<#ty>),
+    /// Its type for a body, check or twin.
+    fn inner(&self, buffers: Buffers) -> TokenStream {
+        let (ty, rt) = (&self.ty, runtime(self.ty.span()));
+        match (self.kind, buffers, self.writes()) {
+            (Kind::Value, ..) => quote!(#ty),
+            (Kind::Handle, ..) => quote!(&#rt::Value<#ty>),
+            (Kind::Buffer, Buffers::Raw, false) => quote!(*const [#ty]),
+            (Kind::Buffer, Buffers::Raw, true) => quote!(*mut [#ty]),
+            (Kind::Buffer, Buffers::Slices, false) => quote!(&[#ty]),
+            (Kind::Buffer, Buffers::Slices, true) => quote!(&mut [#ty]),
         }
     }
 
-    /// Takes it from the words. A buffer is a `raw` slice or a real `slice`.
-    fn read(&self, buffer: &str) -> TokenStream {
+    /// Takes it from the words.
+    fn read(&self, buffers: Buffers) -> TokenStream {
         let (ty, span) = (&self.ty, Span::mixed_site().located_at(self.ty.span()));
-        let method = match self.kind {
-            Kind::Value => "value".to_owned(),
-            Kind::Buffer if self.writes() => format!("{buffer}_mut"),
-            Kind::Buffer => buffer.to_owned(),
-            Kind::Handle => "handle".to_owned(),
+        let method = match (self.kind, buffers, self.writes()) {
+            (Kind::Value, ..) => "value",
+            (Kind::Handle, ..) => "handle",
+            (Kind::Buffer, Buffers::Raw, false) => "raw",
+            (Kind::Buffer, Buffers::Raw, true) => "raw_mut",
+            (Kind::Buffer, Buffers::Slices, false) => "slice",
+            (Kind::Buffer, Buffers::Slices, true) => "slice_mut",
         };
-        let method = Ident::new(&method, span);
+        let method = Ident::new(method, span);
         quote_spanned!(span=> __words.#method::<#ty>())
     }
 

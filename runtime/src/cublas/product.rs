@@ -93,8 +93,11 @@ impl Product {
 
     pub fn compute<T: Scalar>(self, a: &[T], b: &[T], c: &mut [T]) {
         let Self { sizes: [m, n, k], transposed, alpha, beta } = self;
-        let a = |row, i| a[if transposed[0] { i * m + row } else { row * k + i }].widen();
-        let b = |i, column| b[if transposed[1] { column * k + i } else { i * n + column }].widen();
+        let a =
+            |row: usize, i: usize| a[if transposed[0] { i * m + row } else { row * k + i }].widen();
+        let b = |i: usize, column: usize| {
+            b[if transposed[1] { column * k + i } else { i * n + column }].widen()
+        };
         for (index, c) in c.iter_mut().enumerate() {
             let sum = (0..k).fold(0.0, |sum, i| sum + a(index / n, i) * b(i, index % n));
             *c = T::narrow(alpha * sum + if beta == 0.0 { 0.0 } else { beta * c.widen() });

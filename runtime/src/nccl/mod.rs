@@ -99,7 +99,7 @@ pub unsafe fn all_reduce<T: Scalar>(
 /// Gives every rank all ranks' `part`, one after another, in `whole`.
 #[gpu_foreign(
     check = check_gather,
-    cpu = |_, part, whole: &mut [T]| whole.copy_from_slice(part),
+    cpu = |_, part, whole| whole.copy_from_slice(part),
 )]
 pub unsafe fn all_gather<T: Element>(
     stream: RawStream,
@@ -114,7 +114,7 @@ pub unsafe fn all_gather<T: Element>(
 }
 
 /// Replaces every rank's `x` by that of the rank `root`.
-#[gpu_foreign(check = |ranks: &Member, _, root| ranks.check_rank(root), cpu = |_, _, _| ())]
+#[gpu_foreign(check = |ranks, _, root| ranks.check_rank(root), cpu = |_, _, _| ())]
 pub unsafe fn broadcast<T: Element>(
     stream: RawStream,
     ranks: &mut Communicator,
@@ -129,7 +129,7 @@ pub unsafe fn broadcast<T: Element>(
 
 /// Sends `x` to the rank `to`. The step lasts until that rank receives it, so ranks that send to
 /// each other, or round a ring, use [`exchange`].
-#[gpu_foreign(check = |ranks: &Member, _, to| ranks.check_peer(to), cpu = |_, _, _| ())]
+#[gpu_foreign(check = |ranks, _, to| ranks.check_peer(to), cpu = |_, _, _| ())]
 pub unsafe fn send<T: Element>(
     stream: RawStream,
     ranks: &mut Communicator,
@@ -143,7 +143,7 @@ pub unsafe fn send<T: Element>(
 }
 
 /// Fills `x` with what the rank `from` sends, which must be as long.
-#[gpu_foreign(check = |ranks: &Member, _, from| ranks.check_peer(from), cpu = |_, _, _| ())]
+#[gpu_foreign(check = |ranks, _, from| ranks.check_peer(from), cpu = |_, _, _| ())]
 pub unsafe fn receive<T: Element>(
     stream: RawStream,
     ranks: &mut Communicator,
@@ -159,7 +159,7 @@ pub unsafe fn receive<T: Element>(
 /// A [`send`] and a [`receive`] at once. A rank may exchange with itself.
 #[gpu_foreign(
     check = check_exchange,
-    cpu = |_, sent, _, received: &mut [T], _| received.copy_from_slice(sent),
+    cpu = |_, sent, _, received, _| received.copy_from_slice(sent),
 )]
 pub unsafe fn exchange<T: Element>(
     stream: RawStream,

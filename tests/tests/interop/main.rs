@@ -1,0 +1,10 @@
+//! Library calls, cuBLAS, NCCL, loans of cudarc's memory, and several devices.
+
+mod blas;
+mod capture;
+mod collectives;
+mod common;
+mod devices;
+mod foreign;
+mod lending;
+mod peers;

@@ -126,7 +126,7 @@ pub enum Op {
     Break(LabelId),
     /// Starts a loop's next trip.
     Continue(LabelId),
-    /// The user vouches that two places are disjoint until a variable in either is bound again.
+    /// The user vouches that two places, with the present values of their indices, are disjoint.
     AssumeDisjoint(Place, Place),
     /// Returns `Ok`. Whatever is busy must be on the device, except that `pending` may be in use
     /// by work that its stream is ordered after. Every place in `written` must be written.
@@ -208,7 +208,7 @@ pub struct Access {
 pub enum Mode {
     /// Reads. Host code that names a device buffer also writes it.
     Read,
-    /// Writes all of it and reads none: a copy's destination, a fill.
+    /// Certainly writes all of it, and reads none: a copy's destination, a fill.
     Write,
     /// Reads and writes. In a step, it only writes if the parameter is `#[out]`.
     /// In host code, it may also change the length of whatever it names whole.

@@ -37,8 +37,11 @@ impl Limit {
     /// The most events.
     pub const EVENTS: u32 = 100_000;
 
-    /// Counts work, not time, so that a verdict never depends on the machine.
-    pub(super) const EFFORT: u64 = 200_000_000;
+    /// The work allowed for one walk over so many statements. It counts work, not time, so that a
+    /// verdict never depends on the machine.
+    pub(super) fn effort(statements: usize) -> u64 {
+        60_000_000 + 5_000 * statements as u64
+    }
 
     /// Refuses a program that is too large, before any work is spent on it.
     pub(super) fn admit(program: &Program) -> Result<(), Self> {

@@ -15,9 +15,9 @@ use super::survey::Survey;
 use super::walk::{Purpose, faults_of, walk};
 
 /// What a walk has learnt about each wait.
-#[derive(Default)]
 pub struct Needs {
-    needed: FxHashSet<SiteId>,
+    /// The waits that may yet prove needless.
+    doubtful: FxHashSet<SiteId>,
     waits: FxHashMap<SiteId, Wait>,
 }
 
@@ -30,13 +30,32 @@ struct Wait {
 }
 
 impl Needs {
+    /// Walks a program to judge some of its waits, taking the others to be needed.
+    fn judge(survey: &Survey, may_go: &dyn Fn(SiteId) -> bool) -> Result<Vec<Needless>, Limit> {
+        let mut sites = Vec::new();
+        each_stmt(&survey.program.body, &mut |stmt| {
+            if matches!(stmt.op, Op::Wait { .. } | Op::Sync(_)) && may_go(stmt.site) {
+                sites.push(stmt.site);
+            }
+        });
+        let mut needs =
+            Self { doubtful: sites.iter().copied().collect(), waits: FxHashMap::default() };
+        walk(survey, Purpose::Needs(&mut needs))?;
+        Ok(sites.into_iter().filter_map(|site| needs.verdict(site)).collect())
+    }
+
+    /// Whether every wait is needed, so that the walk has nothing left to find.
+    pub fn is_complete(&self) -> bool {
+        self.doubtful.is_empty()
+    }
+
     pub fn visit(&mut self, site: SiteId, open: u64) {
         let new = Wait { open, instead: BTreeSet::new(), if_on_device: BTreeSet::new() };
         self.waits.entry(site).or_insert(new).open &= open;
     }
 
     pub fn is_needed(&self, site: SiteId) -> bool {
-        self.needed.contains(&site)
+        !self.doubtful.contains(&site)
     }
 
     /// Whether all the waits that order `holder` after a mark are already known to be needed.
@@ -68,7 +87,7 @@ impl Needs {
             match (self.waits.get_mut(&site), replacement, access) {
                 (Some(wait), Some(pair), _) if is_host_wait() => _ = wait.instead.insert(pair),
                 (Some(wait), _, Some(access)) => _ = wait.if_on_device.insert(access),
-                _ => _ = self.needed.insert(site),
+                _ => _ = self.doubtful.remove(&site),
             }
         }
     }
@@ -104,17 +123,8 @@ fn chain(mark: &Mark, holder: Holder) -> impl Iterator<Item = SiteId> {
 /// never worth refusing a program for, so past a limit there are simply none.
 pub fn find(survey: &Survey, faults: &[Fault]) -> Vec<Needless> {
     let program = survey.program;
-    let mut needs = Needs { needed: final_waits(&program.body), ..Needs::default() };
-    let mut waits = Vec::new();
-    each_stmt(&program.body, &mut |stmt| {
-        if matches!(stmt.op, Op::Wait { .. } | Op::Sync(_)) && !needs.is_needed(stmt.site) {
-            waits.push(stmt.site);
-        }
-    });
-    if waits.is_empty() || walk(survey, Purpose::Needs(&mut needs)).is_err() {
-        return Vec::new();
-    }
-    let mut needless: Vec<_> = waits.into_iter().filter_map(|site| needs.verdict(site)).collect();
+    let last = final_waits(&program.body);
+    let mut needless = Needs::judge(survey, &|site| !last.contains(&site)).unwrap_or_default();
     if needless.is_empty() || is_confirmed(program, faults, &needless) {
         return needless;
     }
@@ -129,17 +139,9 @@ pub fn find(survey: &Survey, faults: &[Fault]) -> Vec<Needless> {
 
 /// Those of some waits that can simply go, all together. The caller must confirm it.
 pub fn removable(program: &Program, may_go: &dyn Fn(SiteId) -> bool) -> Result<Vec<SiteId>, Limit> {
-    let mut needs = Needs::default();
-    let mut candidates = Vec::new();
-    each_stmt(&program.body, &mut |stmt| match stmt.op {
-        Op::Wait { .. } | Op::Sync(_) if may_go(stmt.site) => candidates.push(stmt.site),
-        Op::Wait { .. } | Op::Sync(_) => _ = needs.needed.insert(stmt.site),
-        _ => {}
-    });
-    walk(&Survey::new(program)?, Purpose::Needs(&mut needs))?;
-    let is_idle = |wait: Needless| wait.instead.is_empty() && wait.if_on_device.is_empty();
-    candidates.retain(|&site| needs.verdict(site).is_some_and(is_idle));
-    Ok(candidates)
+    let mut needless = Needs::judge(&Survey::new(program)?, may_go)?;
+    needless.retain(|wait| wait.instead.is_empty() && wait.if_on_device.is_empty());
+    Ok(needless.into_iter().map(|wait| wait.site).collect())
 }
 
 /// Whether taking the advice brings no fault beyond the known ones and those that it warns of.

@@ -75,9 +75,9 @@ impl Writer {
         let (i, period) = (self.counter(), self.period);
         match (self.idiom(), self.rng.u8(..8)) {
             (3, 0..4) => "cur".into(),
-            (3, 4..6) => "1 - cur".into(),
+            (3, 4 | 5) => "1 - cur".into(),
             (4, 0..3) => format!("{i} % {}", 5 - period),
-            (5, 0) => format!("({i} - 1) % {period}"),
+            (5, 0 | 1) => format!("(max({i}, 1) - 1) % {period}"),
             (_, 0..5) => format!("{i} % {period}"),
             (_, 5 | 6) => format!("({i} + {}) % {period}", self.rng.u8(1..3)),
             _ => self.rng.u32(..period).to_string(),
@@ -89,7 +89,7 @@ impl Writer {
         match self.idiom() {
             ..3 => self.any_of(&["0..n / 2", "n / 2..n", "n / 2..", "0..n"]),
             3 | 4 => self.any_of(&["0..1", "1..n - 1", "n - 1..n", "0..2", "2..4"]),
-            5 => self.any_of(&["0..j", "j..n", "j..x.len()", "0..u.len() / 2", "z % 2 + 1..2"]),
+            5 => self.any_of(&["0..j", "j..n", "j..x.len()", "0..u.len() / 2", "z % 2 + 1..3"]),
             6 => self.any_of(&["at..at + j", "0..at", "at..min(at + j, n)", "at..at + 1"]),
             7 | 8 => self.any_of(&[
                 format!("{i} * q..({i} + 1) * q"),
@@ -118,7 +118,7 @@ impl Writer {
 
     fn place(&mut self) -> String {
         let buffer = self.buffer();
-        let is_part = self.idioms[0] % 2 == 0 && self.rng.u8(..4) > 0;
+        let is_part = self.idioms[0].is_multiple_of(2) && self.rng.u8(..4) > 0;
         if is_part { format!("{buffer}[{}]", self.range()) } else { buffer }
     }
 
@@ -134,14 +134,14 @@ impl Writer {
     fn stream(&mut self) -> String {
         match (self.is_sequential, self.rng.u8(..8)) {
             (true, _) => "s".into(),
-            (_, ..2) if self.idioms[1] % 2 == 0 => format!("s[{}]", self.slot()),
+            (_, ..2) if self.idioms[1].is_multiple_of(2) => format!("s[{}]", self.slot()),
             (_, 2) => self.any_of(&STREAMS),
             _ => self.any_of(&STREAMS[..2]),
         }
     }
 
     fn event(&mut self) -> String {
-        if self.idioms[2] % 2 == 0 {
+        if self.idioms[2].is_multiple_of(2) {
             format!("e[{}]", self.slot())
         } else {
             self.any_of(&["ea", "eb"])
@@ -167,7 +167,7 @@ impl Writer {
     }
 
     fn block(&mut self, head: &str, depth: u32, longest: u32) {
-        self.line(&format!("{head} {{"));
+        self.line(head);
         (0..self.rng.u32(1..=longest)).for_each(|_| self.stmt(depth + 1));
         self.line("}");
     }
@@ -186,12 +186,13 @@ impl Writer {
             "(0..n).step_by(2)",
         ]);
         let is_counted = self.rng.u8(..6) > 0;
-        let head = if is_counted {
-            self.counters.push(i.clone());
-            format!("{label}: for {i} in {range}")
-        } else {
-            format!("{label}: while {}", self.any_of(&["any()", "any()", "k < m", "at < n"]))
+        let head = match self.rng.u8(..4) {
+            _ if is_counted => format!("{label}: for {i} in {range} {{"),
+            0 => format!("{label}: while k < m {{\nk = k + 1;"),
+            1 => format!("{label}: while at < n {{\nat = at + 1 + j;"),
+            _ => format!("{label}: while any() {{"),
         };
+        self.counters.extend(is_counted.then_some(i));
         self.labels.push(label);
         self.block(&head, depth, 8);
         self.labels.pop();
@@ -206,10 +207,10 @@ impl Writer {
                 return self.repeat(depth);
             }
             4..7 if may_nest => {
-                let head = format!("if {}", self.cond());
+                let head = format!("if {} {{", self.cond());
                 self.block(&head, depth, 3);
                 return if self.rng.u8(..3) == 0 {
-                    self.block("else", depth, 2)
+                    self.block("else {", depth, 2)
                 };
             }
             7..16 if !self.is_sequential => self.wait(),
@@ -272,7 +273,7 @@ impl Writer {
             7 => format!("swap(b[{}], b[{}]);", self.slot(), self.slot()),
             8 => format!("swap(x, list[{}]);", self.counter()),
             9 => self.any_of(&["free(u); dev(u);", "free(h); host(h);", "free(u); dev(u(j));"]),
-            10 => format!("disjoint(x[{}], x[{}]);", self.range(), self.range()),
+            10 => format!("disjoint(x[0..j], x[{}]);", self.any_of(&["n / 2..n", "at..at + j"])),
             _ => self.any_of(&["k = k + 1;", "swap(x, y);"]),
         }
     }

@@ -2,6 +2,8 @@
 
 mod generate;
 mod judge;
+mod limits;
+mod messages;
 mod notation;
 mod random;
 mod scheduling;

@@ -144,6 +144,7 @@ impl Math {
         }
     }
 
+    /// How deeply atoms nest in a form. A leaf counts as one.
     fn depth(&self, form: Form) -> u32 {
         let sum = self.sum(form);
         let atoms = sum.iter().flat_map(|(product, _)| product);
@@ -182,6 +183,12 @@ impl Math {
             Atom::Modulo(operand, modulus) => Some((operand, modulus)),
             _ => None,
         }
+    }
+
+    /// The modulus, if a form is the remainder of a linear one. There are finitely many of these.
+    pub fn linear_modulus(&self, form: Form) -> Option<i64> {
+        let (operand, modulus) = self.as_modulo(form)?;
+        self.is_linear(operand.form).then_some(modulus)
     }
 
     /// A remainder by a constant that a form depends on, and that has no other inside it.

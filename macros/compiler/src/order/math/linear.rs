@@ -26,7 +26,7 @@ enum Stop {
 
 impl System {
     /// Whether the system certainly has no solution.
-    pub fn is_refuted(mut self, effort: &mut u64) -> bool {
+    pub fn refute(mut self, effort: &mut u64) -> bool {
         matches!(self.eliminate(effort), Err(Stop::Contradiction))
     }
 

@@ -14,6 +14,7 @@ impl Math {
 
     /// Consequences of `facts` that mention nothing stale, or `None` if they are contradictory.
     pub fn without_stale(&mut self, mut facts: Facts) -> Option<Facts> {
+        let given = facts.clone();
         for _ in 0..MAX_ROUNDS {
             if let Some((mut substitution, in_range)) = self.stale_equation(&facts) {
                 facts = self.substitute_facts(&facts, &mut substitution)?.with(in_range)?;
@@ -23,7 +24,15 @@ impl Math {
                 break;
             }
         }
-        facts.retain(|bound| !self.is_stale(bound.form));
+        // A consequence that ties two compound atoms together would tie three after the next trip.
+        let is_simple = |form| {
+            let sum = self.sum(form);
+            let atoms = sum.iter().flat_map(|(product, _)| product);
+            atoms.filter(|&&atom| self.atom_leaves(atom) != [atom]).count() <= 1
+        };
+        facts.retain(|&Bound { form, .. }| {
+            !self.is_stale(form) && (given.get(form).is_some() || is_simple(form))
+        });
         Some(facts)
     }
 

@@ -7,7 +7,7 @@ use super::linear::{Row, System};
 use super::term::Product;
 use super::{Atom, AtomId, Bound, Claim, Facts, Form, Interval, Math, Term};
 
-/// Only so many facts, nearest the question first, are used.
+/// Only about so many facts are used to answer one question.
 const MAX_BOUNDS: usize = 40;
 /// Only so many atoms that are defined by cases are split into them.
 const MAX_SPLITS: usize = 5;
@@ -55,31 +55,61 @@ impl Math {
         !self.allows(context, &Facts::default(), opposite)
     }
 
-    /// The question, with the facts that a chain of shared leaves ties to it.
+    /// The leaves of some forms, and all that a chain of facts ties to them, nearest first.
+    pub fn tied_leaves(&self, facts: &Facts, forms: impl Iterator<Item = Form>) -> Vec<AtomId> {
+        let mut tied = Vec::new();
+        let add = |form: Form, tied: &mut Vec<AtomId>| {
+            for leaf in self.leaves(form) {
+                if !tied.contains(leaf) {
+                    tied.push(*leaf);
+                }
+            }
+        };
+        forms.for_each(|form| add(form, &mut tied));
+        let mut next = 0;
+        while let Some(&leaf) = tied.get(next).filter(|_| next < MAX_BOUNDS) {
+            for bound in facts.bounds() {
+                if self.leaves(bound.form).contains(&leaf) {
+                    add(bound.form, &mut tied);
+                }
+            }
+            next += 1;
+        }
+        tied
+    }
+
+    /// The bounds that could take part in a contradiction, or `None` if two plainly do.
     fn relevant(&self, context: &Facts, question: &Facts) -> Option<Facts> {
         let mut relevant = question.clone();
-        let mut leaves = Vec::new();
-        question
-            .bounds()
-            .iter()
-            .for_each(|bound| leaves.extend_from_slice(self.leaves(bound.form)));
-        let mut unused = context.bounds().to_vec();
-        loop {
-            let tied =
-                |bound: &mut Bound| self.leaves(bound.form).iter().any(|a| leaves.contains(a));
-            let nearest: Vec<_> = unused.extract_if(.., tied).collect();
-            if nearest.is_empty() {
-                return Some(relevant);
-            }
-            for bound in nearest {
-                let fits =
-                    relevant.bounds().len() < MAX_BOUNDS || relevant.get(bound.form).is_some();
-                if fits && !relevant.add(Claim::When(bound)) {
-                    return None;
-                }
-                leaves.extend_from_slice(self.leaves(bound.form));
+        let tied = self.tied_leaves(context, question.bounds().iter().map(|bound| bound.form));
+        for &bound in context.bounds() {
+            if self.leaves(bound.form).iter().any(|leaf| tied.contains(leaf)) {
+                relevant.add(Claim::When(bound)).then_some(())?;
             }
         }
+        let mut leaves: Vec<_> =
+            relevant.bounds().iter().flat_map(|b| self.leaves(b.form)).copied().collect();
+        leaves.sort_unstable();
+        let once: Vec<_> =
+            leaves.chunk_by(AtomId::eq).filter(|run| run.len() == 1).map(|run| run[0]).collect();
+        relevant.retain(|&bound| !self.is_easily_met(bound, &once));
+        let mut spare = MAX_BOUNDS;
+        relevant.retain(|bound| {
+            spare = spare.saturating_sub(1);
+            spare > 0 || question.get(bound.form).is_some()
+        });
+        Some(relevant)
+    }
+
+    /// Whether a bound can be met through a leaf that no other bound mentions.
+    fn is_easily_met(&self, Bound { form, range }: Bound, once: &[AtomId]) -> bool {
+        let can_grow = |(product, coefficient): &(Product, i64)| {
+            let is_open = if *coefficient > 0 { range.upper() } else { range.lower() }.is_none();
+            is_open && once.contains(&product[0]) && self.atom_range(product[0]).upper().is_none()
+        };
+        self.leaves(form).iter().any(|leaf| once.contains(leaf))
+            && self.is_linear(form)
+            && self.sum(form).iter().any(can_grow)
     }
 
     fn is_refuted(&mut self, bounds: &[Bound]) -> bool {
@@ -232,8 +262,8 @@ impl Math {
 }
 
 fn is_refuted_in_every_case(system: System, choices: &[Vec<System>], effort: &mut u64) -> bool {
-    let Some((cases, others)) = choices.split_first() else { return system.is_refuted(effort) };
-    system.clone().is_refuted(effort)
+    let Some((cases, others)) = choices.split_first() else { return system.refute(effort) };
+    system.clone().refute(effort)
         || cases.iter().all(|case| {
             let mut system = system.clone();
             system.zero.extend_from_slice(&case.zero);

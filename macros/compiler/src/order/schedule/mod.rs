@@ -112,7 +112,10 @@ fn verify(program: &Program, schedule: &Schedule) -> Result<Vec<Fault>, Limit> {
     faults.retain(|fault| !variants.iter().any(|accesses| hinges_on(fault, accesses)));
     for accesses in &variants {
         let variant = schedule.apply_where(program, &|access| accesses.contains(&access));
-        faults.extend(faults_of(&variant)?.into_iter().filter(|fault| hinges_on(fault, accesses)));
+        let is_rejected = faults.iter().any(|fault| fault.unless.is_none());
+        let is_news =
+            |fault: &Fault| hinges_on(fault, accesses) || fault.unless.is_none() && !is_rejected;
+        faults.extend(faults_of(&variant)?.into_iter().filter(is_news));
     }
     Ok(faults)
 }

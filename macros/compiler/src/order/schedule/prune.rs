@@ -39,9 +39,6 @@ fn remove_needless(
     draft: &mut Draft,
     may_go: impl Fn(Waiter) -> bool,
 ) -> Result<(), Limit> {
-    if !draft.waits.keys().any(|key| may_go(key.waiter)) {
-        return Ok(());
-    }
     let (schedule, places) = number(draft);
     let mut candidates = BTreeMap::new();
     let scheduled = schedule.apply_noting(program, &|_| true, &mut |place, site| {

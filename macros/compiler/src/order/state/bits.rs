@@ -24,6 +24,18 @@ impl Bits {
         self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word |= other);
     }
 
+    /// Adds what is in just one of two sets.
+    pub fn extend_with_difference(&mut self, a: &Self, b: &Self) {
+        self.0.resize(self.0.len().max(a.0.len()).max(b.0.len()), 0);
+        for (at, word) in self.0.iter_mut().enumerate() {
+            *word |= a.0.get(at).unwrap_or(&0) ^ b.0.get(at).unwrap_or(&0);
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
     /// The members that are also in `with` and not in `without`.
     pub fn select(&self, with: &Self, without: &Self) -> Vec<usize> {
         let mut members = Vec::new();

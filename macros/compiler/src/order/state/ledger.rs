@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::bits::Bits;
-use super::{Holder, Mark, Origin};
+use super::region::Outline;
+use super::{Holder, Mark, Origin, Region};
 use crate::order::ir::{EventId, RootId, StreamId};
 
 /// A mark, and who is ordered after it, sorted.
@@ -18,6 +19,18 @@ use crate::order::ir::{EventId, RootId, StreamId};
 pub struct Row {
     pub mark: Rc<Mark>,
     pub after: SmallVec<[Holder; 6]>,
+}
+
+pub enum Revision {
+    Keep,
+    Replace(Rc<Mark>),
+    Remove,
+}
+
+impl From<Option<Mark>> for Revision {
+    fn from(mark: Option<Mark>) -> Self {
+        mark.map_or(Self::Remove, |mark| Self::Replace(mark.into()))
+    }
 }
 
 /// What one holder is ordered after.
@@ -28,15 +41,22 @@ pub struct Clock {
     pub sources: u64,
 }
 
+/// A mark's index in a ledger. Copies of a ledger agree on the marks that they began with.
+pub type MarkId = usize;
+
+/// A mark, with enough of its region to rule out most others on its root at a glance.
+type Entry = (MarkId, Outline);
+
+/// Copies share what neither has changed.
 #[derive(Clone)]
 pub struct Ledger {
     /// The streams that certainly exist, as a mask.
     pub open: u64,
-    marks: Vec<Option<Rc<Mark>>>,
+    marks: Rc<Vec<Option<Rc<Mark>>>>,
     present: Bits,
     /// The marks, present or not, that have an origin.
     accesses: Bits,
-    by_root: FxHashMap<RootId, SmallVec<[usize; 4]>>,
+    by_root: Rc<FxHashMap<RootId, Rc<Vec<Entry>>>>,
     clocks: BTreeMap<Holder, Clock>,
 }
 
@@ -44,10 +64,10 @@ impl Ledger {
     pub fn new(open: u64) -> Self {
         Self {
             open,
-            marks: Vec::new(),
+            marks: Rc::default(),
             present: Bits::default(),
             accesses: Bits::default(),
-            by_root: FxHashMap::default(),
+            by_root: Rc::default(),
             clocks: BTreeMap::new(),
         }
     }
@@ -59,64 +79,69 @@ impl Ledger {
 
     pub fn insert(&mut self, mark: Rc<Mark>, after: &[Holder]) {
         let id = self.marks.len();
-        self.by_root.entry(mark.region.root).or_default().push(id);
+        let entries =
+            Rc::make_mut(Rc::make_mut(&mut self.by_root).entry(mark.region.root).or_default());
+        if entries.len() == entries.capacity() {
+            entries.retain(|&(id, _)| self.present.contains(id));
+            entries.reserve(entries.len());
+        }
+        entries.push((id, mark.region.outline()));
         if mark.origin.is_some() {
             self.accesses.insert(id);
         }
-        self.marks.push(Some(mark));
+        Rc::make_mut(&mut self.marks).push(Some(mark));
         self.present.insert(id);
         for &holder in after {
             Rc::make_mut(&mut self.clocks.entry(holder).or_default().marks).insert(id);
         }
     }
 
-    pub fn remove(&mut self, id: usize) {
-        self.marks[id] = None;
+    pub fn remove(&mut self, id: MarkId) {
+        Rc::make_mut(&mut self.marks)[id] = None;
         self.present.remove(id);
     }
 
-    pub fn get(&self, id: usize) -> Option<&Rc<Mark>> {
+    pub fn get(&self, id: MarkId) -> Option<&Rc<Mark>> {
         self.marks[id].as_ref()
     }
 
-    pub fn get_mut(&mut self, id: usize) -> Option<&mut Mark> {
-        self.marks[id].as_mut().map(Rc::make_mut)
+    pub fn get_mut(&mut self, id: MarkId) -> Option<&mut Mark> {
+        Rc::make_mut(&mut self.marks)[id].as_mut().map(Rc::make_mut)
     }
 
-    /// The marks on one root, newest first.
-    pub fn on_root(&mut self, root: RootId) -> Vec<usize> {
-        let Some(ids) = self.by_root.get_mut(&root) else { return Vec::new() };
-        ids.retain(|id| self.marks[*id].is_some());
-        ids.iter().rev().copied().collect()
+    /// The marks that may meet a region, newest first.
+    pub fn near(&self, region: &Region) -> Vec<MarkId> {
+        let Some(entries) = self.by_root.get(&region.root) else { return Vec::new() };
+        let outline = region.outline();
+        let mut ids = Vec::new();
+        for &(id, other) in entries.iter().rev() {
+            if outline.may_meet(other) && self.present.contains(id) {
+                ids.push(id);
+            }
+        }
+        ids
     }
 
-    pub fn ids(&self) -> Vec<usize> {
+    pub fn ids(&self) -> Vec<MarkId> {
         self.present.select(&self.present, &Bits::default())
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&Mark) -> bool) {
+    /// Lets `revise` change or remove each mark. A mark's root and literal indices must stay.
+    pub fn revise(&mut self, mut revise: impl FnMut(&Mark) -> Revision) {
         for id in 0..self.marks.len() {
-            if self.get(id).is_some_and(|mark| !keep(mark)) {
-                self.remove(id);
+            match self.get(id).map(|mark| revise(mark)) {
+                None | Some(Revision::Keep) => {}
+                Some(Revision::Replace(mark)) => Rc::make_mut(&mut self.marks)[id] = Some(mark),
+                Some(Revision::Remove) => self.remove(id),
             }
         }
     }
 
-    /// Replaces or removes each mark. Its root must stay the same.
-    pub fn rewrite(&mut self, mut rewrite: impl FnMut(&Mark) -> Option<Mark>) {
-        for id in self.ids() {
-            match self.get(id).and_then(|mark| rewrite(mark)) {
-                Some(mark) => self.marks[id] = Some(Rc::new(mark)),
-                None => self.remove(id),
-            }
-        }
-    }
-
-    pub fn is_after(&self, holder: Holder, id: usize) -> bool {
+    pub fn is_after(&self, holder: Holder, id: MarkId) -> bool {
         self.clocks.get(&holder).is_some_and(|clock| clock.marks.contains(id))
     }
 
-    pub fn holders_after(&self, id: usize) -> Vec<Holder> {
+    pub fn holders_after(&self, id: MarkId) -> Vec<Holder> {
         self.clocks.keys().copied().filter(|&holder| self.is_after(holder, id)).collect()
     }
 
@@ -137,7 +162,7 @@ impl Ledger {
     pub fn clock_of(&self, test: impl Fn(&Origin) -> bool) -> Clock {
         let mut marks = Bits::default();
         let passes =
-            |&id: &usize| self.get(id).is_some_and(|mark| mark.origin.as_ref().is_some_and(&test));
+            |&id: &MarkId| self.get(id).is_some_and(|mark| mark.origin.as_ref().is_some_and(&test));
         self.ids().into_iter().filter(passes).for_each(|id| marks.insert(id));
         Clock { marks: marks.into(), sources: 0 }
     }
@@ -155,7 +180,7 @@ impl Ledger {
     }
 
     /// The marks that `clock` is after and `holder`, if there is one, is not.
-    pub fn news(&self, clock: &Clock, holder: Option<Holder>) -> Vec<usize> {
+    pub fn news(&self, clock: &Clock, holder: Option<Holder>) -> Vec<MarkId> {
         let known = holder.map(|holder| self.clock(holder)).unwrap_or_default();
         clock.marks.select(&self.present, &known.marks)
     }
@@ -165,28 +190,81 @@ impl Ledger {
         Rc::make_mut(&mut self.clocks.entry(holder).or_default().marks).extend(&clock.marks);
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
-        let mut after = vec![SmallVec::new(); self.marks.len()];
-        for (&holder, clock) in &self.clocks {
-            self.news(clock, None).into_iter().for_each(|id| after[id].push(holder));
-        }
-        self.marks
-            .iter()
-            .zip(after)
-            .filter_map(|(mark, after)| Some(Row { mark: mark.clone()?, after }))
-    }
-
-    /// A ledger of `rows`, for the paths of all of `parts`.
-    pub fn of_rows<'a>(rows: Vec<Row>, parts: impl Iterator<Item = &'a Self>) -> Self {
-        let mut ledger = Self::new(u64::MAX);
-        rows.into_iter().for_each(|row| ledger.insert(row.mark, &row.after));
+    /// The marks of each ledger that a merge must look at: those that are not the same in all of
+    /// them, in the same place and with the same holders, and any other versions of those.
+    pub fn differences(parts: &[&Self]) -> Bits {
+        let mut changed = Bits::default();
+        parts[1..].iter().for_each(|part| parts[0].compare(part, &mut changed));
+        let mut marks = FxHashMap::default();
         for part in parts {
-            ledger.open &= part.open;
-            for (holder, clock) in &mut ledger.clocks {
-                clock.sources |= part.clocks.get(holder).map_or(0, |other| other.sources);
+            for id in changed.select(&part.present, &Bits::default()) {
+                marks.extend(part.get(id).map(|mark| ((&mark.origin, &mark.region), mark)));
             }
         }
-        ledger
+        let mut roots: FxHashSet<_> = marks.keys().map(|(_, region)| region.root).collect();
+        let entries = roots.drain().filter_map(|root| parts[0].by_root.get(&root));
+        for &(id, _) in entries.flat_map(|entries| entries.iter()) {
+            if parts[0]
+                .get(id)
+                .is_some_and(|mark| marks.contains_key(&(&mark.origin, &mark.region)))
+            {
+                changed.insert(id);
+            }
+        }
+        changed
+    }
+
+    fn compare(&self, other: &Self, changed: &mut Bits) {
+        if !Rc::ptr_eq(&self.marks, &other.marks) {
+            let address =
+                |ledger: &Self, id: MarkId| Some(Rc::as_ptr(ledger.marks.get(id)?.as_ref()?));
+            for id in 0..self.marks.len().max(other.marks.len()) {
+                if address(self, id) != address(other, id) {
+                    changed.insert(id);
+                }
+            }
+        }
+        for &holder in self.clocks.keys().chain(other.clocks.keys()) {
+            changed.extend_with_difference(&self.clock(holder).marks, &other.clock(holder).marks);
+        }
+    }
+
+    /// The rows of some marks.
+    pub fn rows(&self, wanted: &Bits) -> Vec<Row> {
+        let ids = wanted.select(&self.present, &Bits::default());
+        let row = |&id: &MarkId| Some(Row { mark: self.get(id)?.clone(), after: SmallVec::new() });
+        let mut rows: Vec<Row> = ids.iter().filter_map(row).collect();
+        for (&holder, clock) in &self.clocks {
+            for (row, &id) in rows.iter_mut().zip(&ids) {
+                row.after.extend(clock.marks.contains(id).then_some(holder));
+            }
+        }
+        rows
+    }
+
+    /// Puts `rows` in the place of some marks, to stand for the paths of `others` as well.
+    pub fn replace(&mut self, old: &Bits, rows: Vec<Row>, others: &[&Self]) {
+        old.select(&self.present, &Bits::default()).into_iter().for_each(|id| self.remove(id));
+        rows.into_iter().for_each(|row| self.insert(row.mark, &row.after));
+        for other in others {
+            self.open &= other.open;
+            for (holder, clock) in &mut self.clocks {
+                clock.sources |= other.clocks.get(holder).map_or(0, |clock| clock.sources);
+            }
+        }
+        if self.marks.len() > 64 + 4 * self.present.count() {
+            self.compact();
+        }
+    }
+
+    /// Numbers the marks afresh, leaving no gaps.
+    fn compact(&mut self) {
+        let mut compact = Self::new(self.open);
+        self.rows(&self.present).into_iter().for_each(|row| compact.insert(row.mark, &row.after));
+        for (holder, clock) in &mut compact.clocks {
+            clock.sources = self.clocks[holder].sources;
+        }
+        *self = compact;
     }
 
     /// Whether this ledger allows for every stream that `other` says an event may come from.

@@ -1,10 +1,8 @@
 //! The things that may lead to a fault later: unfinished accesses, and unwritten memory.
 
-use smallvec::SmallVec;
-
 use super::Region;
 use crate::order::ir::{AccessId, EventId, LabelId, Memory, Mode, SiteId, StreamId};
-use crate::order::math::Facts;
+use crate::order::math::{Facts, Form};
 use crate::order::report::Turn;
 
 /// A message names at most so many decisions.
@@ -26,8 +24,8 @@ pub struct Mark {
     pub guard: Facts,
     /// For messages only.
     pub age: Option<Age>,
-    /// For messages only.
-    pub turns: SmallVec<[Turn; 2]>,
+    /// For messages only: decisions that led here, each with the streams that it matters to.
+    pub turns: Vec<(Turn, u64)>,
     /// The waits that ordered something after it. Kept only while looking for needless waits.
     pub via: Vec<Via>,
 }
@@ -48,7 +46,7 @@ pub struct Origin {
 }
 
 /// How many trips of a loop have ended since an access.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Age {
     pub label: LabelId,
     /// The loop's end.
@@ -66,13 +64,26 @@ pub struct Via {
 
 impl Mark {
     pub fn new(origin: Option<Origin>, region: Region, guard: Facts) -> Self {
-        Self { origin, region, guard, age: None, turns: SmallVec::new(), via: Vec::new() }
+        Self { origin, region, guard, age: None, turns: Vec::new(), via: Vec::new() }
     }
 
-    pub fn note_turn(&mut self, turn: Turn) {
-        if self.turns.len() < MAX_TURNS && !self.turns.contains(&turn) {
-            self.turns.push(turn);
+    /// Every form in its region and its guard.
+    pub fn forms(&self) -> impl Iterator<Item = Form> {
+        let bounds = self.guard.bounds().iter().map(|bound| bound.form);
+        self.region.terms().map(|term| term.form).chain(bounds)
+    }
+
+    pub fn note_turn(&mut self, turn: Turn, streams: u64) {
+        if self.turns.len() < MAX_TURNS && self.turns.iter().all(|&(known, _)| known != turn) {
+            self.turns.push((turn, streams));
         }
+    }
+
+    /// The decisions that bear on a fault of this stream, or of the host.
+    pub fn path(&self, stream: Option<StreamId>) -> Vec<Turn> {
+        let wanted = stream.map_or(u64::MAX, |stream| 1 << stream.0);
+        let bearing = self.turns.iter().filter(|&&(_, streams)| streams & wanted == wanted);
+        bearing.map(|&(turn, _)| turn).collect()
     }
 
     pub fn knows(&self, via: &Via) -> bool {

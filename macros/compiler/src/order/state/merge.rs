@@ -3,15 +3,16 @@
 //! The joined world keeps the facts common to all. What each part knew besides goes into the
 //! guards of its marks, so that a later test of the same thing can still tell the paths apart.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ledger::Row;
 use super::versions::{Versions, stands_for};
-use super::{Cuts, Ledger, Mark, World, is_private};
+use super::{Bits, Holder, Ledger, Mark, Round, World, is_private};
 use crate::order::math::{Atom, AtomId, Bound, Claim, Facts, Form, Math};
-use crate::order::survey::{Extent, Survey};
+use crate::order::survey::Survey;
 
 const MAX_GUARD: usize = 24;
 const MAX_FACTS: usize = 64;
@@ -38,6 +39,14 @@ impl Live<'_> {
     fn has_all(&self, form: Form, math: &Math) -> bool {
         math.leaves(form).iter().all(|&leaf| self.has(leaf, math))
     }
+}
+
+/// The marks in which some worlds differ.
+struct Differences {
+    ids: Bits,
+    groups: Vec<Group>,
+    /// A guard of the first world has lost a bound that the facts do not make up for.
+    weakens_first: bool,
 }
 
 /// The rows of one access and region, each with the index of its world.
@@ -85,7 +94,8 @@ impl Meeting<'_> {
         let facts =
             class[1..].iter().fold(class[0].facts.clone(), |all, w| all.hull(&w.facts, math));
         let mut rows = Vec::new();
-        for group in self.groups(&class.iter().collect::<Vec<_>>(), &facts, math) {
+        let differences = self.differences(&class.iter().collect::<Vec<_>>(), &facts, math);
+        for group in differences.groups {
             let mut versions = Versions::default();
             for (_, row) in group {
                 versions.add(row, &facts, math);
@@ -93,11 +103,12 @@ impl Meeting<'_> {
             }
             rows.append(&mut versions.0);
         }
-        let ledger = Ledger::of_rows(rows, class.iter().map(|world| &world.ledger));
         let mut merged = class.remove(0);
+        let others: Vec<_> = class.iter().map(|world| &world.ledger).collect();
+        merged.ledger.replace(&differences.ids, rows, &others);
         merged.turns.retain(|turn| class.iter().all(|world| world.turns.contains(turn)));
         merged.vouched.retain(|pair| class.iter().all(|world| world.vouched.contains(pair)));
-        World { facts, ledger, ..merged }
+        World { facts, ..merged }
     }
 
     /// Makes `head`, at the top of a loop, stand for `world` too. Returns whether it changed.
@@ -106,15 +117,17 @@ impl Meeting<'_> {
         &self,
         head: &mut World,
         world: &World,
-        (around, cuts): (Extent, &Cuts),
+        round: &Round,
         coarse: bool,
         math: &mut Math,
     ) -> bool {
         let facts =
-            head.facts.join(&world.facts, math, |form, old, new| cuts.widen(form, old, new));
+            head.facts.join(&world.facts, math, |form, old, new| round.cuts.widen(form, old, new));
         let mut changed = facts != head.facts || !head.ledger.has_sources_of(&world.ledger);
         let mut rows = Vec::new();
-        for group in self.groups(&[head, world], &facts, math) {
+        let differences = self.differences(&[head, world], &facts, math);
+        changed |= differences.weakens_first;
+        for group in differences.groups {
             let mut versions = Versions::default();
             for (index, mut row) in group {
                 if index == 0 {
@@ -124,16 +137,16 @@ impl Meeting<'_> {
                 if coarse && !versions.0.iter().any(|kept| stands_for(kept, &row)) {
                     Rc::make_mut(&mut row.mark).guard = Facts::default();
                 }
-                changed |= versions.widen(row, around, &facts, cuts, math);
+                changed |= versions.widen(row, round, &facts, math);
                 versions.limit(self.max_versions(), math);
             }
             rows.append(&mut versions.0);
         }
-        let ledger = Ledger::of_rows(rows, [&head.ledger, &world.ledger].into_iter());
-        let vouched = head.vouched.len();
+        let before = (head.vouched.len(), head.ledger.open);
         head.vouched.retain(|pair| world.vouched.contains(pair));
-        changed |= vouched != head.vouched.len() || ledger.open != head.ledger.open;
-        (head.facts, head.ledger) = (facts, ledger);
+        head.ledger.replace(&differences.ids, rows, &[&world.ledger]);
+        head.facts = facts;
+        changed |= before != (head.vouched.len(), head.ledger.open);
         changed
     }
 
@@ -141,42 +154,60 @@ impl Meeting<'_> {
         16 + 2 * self.survey.horizon as usize
     }
 
-    /// The rows of all the worlds, guarded so that they mean the same under the weaker `facts`.
-    fn groups(&self, worlds: &[&World], facts: &Facts, math: &mut Math) -> Vec<Group> {
+    /// The marks in which the worlds differ, with their rows guarded so that they mean the same
+    /// under the weaker `facts`.
+    fn differences(&self, worlds: &[&World], facts: &Facts, math: &mut Math) -> Differences {
         let live = self.live(worlds[0], math);
-        let lost: Vec<Vec<Bound>> = (worlds.iter())
-            .map(|world| {
-                world.facts.bounds().iter().copied().filter(|b| !facts.states(b)).collect()
-            })
-            .collect();
-        let mut groups = group_rows(worlds, math);
+        let lost_by = |world: &&World| -> Vec<Bound> {
+            world.facts.bounds().iter().copied().filter(|bound| !facts.states(bound)).collect()
+        };
+        let lost: Vec<_> = worlds.iter().map(lost_by).collect();
+        let ledgers: Vec<_> = worlds.iter().map(|world| &world.ledger).collect();
+        math.spend(ledgers.iter().map(|ledger| ledger.size()).sum());
+        let ids = Ledger::differences(&ledgers);
+        let mut groups = group_rows(&ledgers, &ids, math);
+        let mut weakens_first = false;
         for group in &mut groups {
             let everywhere = on_every_path(group, worlds.len(), math);
+            note_turns(group, &everywhere, worlds);
             for ((index, row), everywhere) in group.iter_mut().zip(everywhere) {
                 let lost = if everywhere { &[][..] } else { &lost[*index] };
-                if !(lost.is_empty() && row.mark.guard.is_empty()) {
-                    let guard = useful_guard(&row.mark, lost, facts, &live, math);
-                    if guard != row.mark.guard {
-                        Rc::make_mut(&mut row.mark).guard = guard;
-                    }
-                }
-                if !everywhere {
-                    let is_own = |turn: &&_| !worlds.iter().all(|world| world.turns.contains(turn));
-                    for &(_, turn) in worlds[*index].turns.iter().filter(is_own) {
-                        Rc::make_mut(&mut row.mark).note_turn(turn);
-                    }
+                let guard = useful_guard(&row.mark, lost, facts, &live, math);
+                if guard != row.mark.guard {
+                    let is_kept = |bound| guard.states(bound) || facts.states(bound);
+                    weakens_first |= *index == 0 && !row.mark.guard.bounds().iter().all(is_kept);
+                    Rc::make_mut(&mut row.mark).guard = guard;
                 }
             }
         }
-        groups
+        Differences { ids, groups, weakens_first }
     }
 }
 
-fn group_rows(worlds: &[&World], math: &mut Math) -> Vec<Group> {
+/// Notes, on each row that only some paths have, the decisions that set those paths apart.
+fn note_turns(group: &mut Group, everywhere: &[bool], worlds: &[&World]) {
+    let is_on_all = group.chunk_by(|a, b| a.0 == b.0).count() == worlds.len();
+    let holders: BTreeSet<Holder> = group.iter().flat_map(|(_, row)| &row.after).copied().collect();
+    for ((index, row), _) in
+        group.iter_mut().zip(everywhere).filter(|(_, everywhere)| !**everywhere)
+    {
+        let missed = holders.iter().filter(|holder| !row.after.contains(holder));
+        let streams = missed.fold(0, |streams, holder| match holder {
+            Holder::Stream(stream) => streams | 1 << stream.0,
+            Holder::Host | Holder::Event(_) => u64::MAX,
+        });
+        let is_own = |turn: &&_| !worlds.iter().all(|world| world.turns.contains(turn));
+        for &(_, turn) in worlds[*index].turns.iter().filter(is_own) {
+            Rc::make_mut(&mut row.mark).note_turn(turn, if is_on_all { streams } else { u64::MAX });
+        }
+    }
+}
+
+fn group_rows(ledgers: &[&Ledger], wanted: &Bits, math: &mut Math) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
     let mut places = FxHashMap::default();
-    for (index, world) in worlds.iter().enumerate() {
-        for row in world.ledger.rows() {
+    for (index, ledger) in ledgers.iter().enumerate() {
+        for row in ledger.rows(wanted) {
             math.spend(24 + 2 * row.after.len());
             let at =
                 *places.entry((row.mark.origin, row.mark.region.clone())).or_insert(groups.len());
@@ -205,6 +236,9 @@ fn on_every_path(group: &Group, worlds: usize, math: &mut Math) -> Vec<bool> {
 
 /// A mark's guard and `lost`, less what `facts` state and what can never matter again.
 fn useful_guard(mark: &Mark, lost: &[Bound], facts: &Facts, live: &Live, math: &mut Math) -> Facts {
+    if lost.is_empty() && mark.guard.is_empty() {
+        return Facts::default();
+    }
     math.spend(8 * (lost.len() + mark.guard.bounds().len()));
     let own = mark.guard.bounds().iter().map(|b| b.form).filter(|&f| math.mentions(f, is_private));
     let anchors = own.chain(mark.region.terms().map(|term| term.form));

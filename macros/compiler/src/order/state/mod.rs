@@ -10,13 +10,13 @@ mod versions;
 use rustc_hash::FxHashMap;
 
 pub use bits::Bits;
-pub use ledger::{Clock, Ledger};
+pub use ledger::{Clock, Ledger, MarkId, Revision};
 pub use mark::{Age, Holder, Mark, Origin, Via};
 pub use merge::Meeting;
 pub use region::{Region, Segment};
-pub use versions::Cuts;
+pub use versions::{Cuts, Round};
 
-use super::math::{Atom, Claim, Facts, Math, Name, Substitution, Term};
+use super::math::{Atom, Bound, Claim, Facts, Math, Name, Substitution, Term};
 use super::report::Turn;
 
 /// Stands for a set of paths. Worlds are merged where paths meet, unless their `values`, `cases`
@@ -63,17 +63,33 @@ impl World {
 
     /// Narrows this world to the paths on which stronger facts hold.
     pub fn narrowed(mut self, facts: Facts, math: &mut Math) -> Self {
-        if facts != self.facts {
-            math.spend(self.ledger.size());
-            // Bounds on past values seldom rule a mark out, and cost the most to ask about.
-            self.ledger.retain(|mark| {
-                let mut present = mark.guard.clone();
-                present.retain(|b| !math.mentions(b.form, |leaf| matches!(leaf, Atom::Past(_))));
-                math.is_feasible(&facts, &present)
-            });
-            self.facts = facts;
+        if facts == self.facts {
+            return self;
         }
-        self
+        math.spend(self.ledger.size() / 8);
+        let news = facts.bounds().iter().filter(|bound| !self.facts.states(bound));
+        let affected = math.tied_leaves(&facts, news.map(|bound| bound.form));
+        let mut verdicts = FxHashMap::default();
+        self.ledger.revise(|mark| {
+            // Bounds on past values seldom rule a mark out, and cost the most to ask about.
+            let matters = |bound: &Bound| {
+                let leaves = math.leaves(bound.form);
+                let is_affected =
+                    |leaf| affected.contains(leaf) || *math.meaning(*leaf) == Atom::Cell;
+                leaves.iter().any(is_affected)
+                    && !math.mentions(bound.form, |leaf| matches!(leaf, Atom::Past(_)))
+            };
+            if !mark.guard.bounds().iter().any(matters) {
+                return Revision::Keep;
+            }
+            let mut question = mark.guard.clone();
+            question.retain(matters);
+            let verdict = verdicts
+                .entry(question)
+                .or_insert_with_key(|asked| math.is_feasible(&facts, asked));
+            if *verdict { Revision::Keep } else { Revision::Remove }
+        });
+        Self { facts, ..self }
     }
 
     /// Splits this world into the paths on which each claim holds, giving each its claim's index.
@@ -85,7 +101,7 @@ impl World {
         if possible.is_empty() {
             return vec![(last, self.narrowed(last_facts, math))];
         }
-        math.spend(4 * possible.len() * (self.ledger.size() + self.values.len()));
+        math.spend(possible.len() * (self.ledger.size() + self.values.len()));
         let narrow = |(index, facts)| (index, self.clone().narrowed(facts, math));
         let mut worlds: Vec<_> = possible.into_iter().map(narrow).collect();
         worlds.push((last, self.narrowed(last_facts, math)));
@@ -100,10 +116,16 @@ impl World {
         for region in self.vouched.iter_mut().flatten() {
             *region = region.map(|term| math.substitute(term, substitution));
         }
-        self.ledger.rewrite(|mark| {
-            let guard = math.substitute_facts(&mark.guard, substitution)?;
+        self.ledger.revise(|mark| {
+            if !mark
+                .forms()
+                .any(|form| math.leaves(form).iter().any(|&leaf| substitution.replaces(leaf)))
+            {
+                return Revision::Keep;
+            }
             let region = mark.region.map(|term| math.substitute(term, substitution));
-            Some(Mark { region, guard, ..mark.clone() })
+            let guard = math.substitute_facts(&mark.guard, substitution);
+            guard.map(|guard| Mark { region, guard, ..mark.clone() }).into()
         });
         Some(self)
     }

@@ -19,6 +19,24 @@ pub enum Segment {
     Span(Term, Option<Term>),
 }
 
+/// What literals show of the first segment of a region's path.
+#[derive(Clone, Copy)]
+pub enum Outline {
+    Field(FieldId),
+    /// The first and last index.
+    Indices(i64, i64),
+}
+
+impl Outline {
+    pub fn may_meet(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Field(a), Self::Field(b)) => a == b,
+            (Self::Indices(a, b), Self::Indices(c, d)) => a <= d && c <= b,
+            _ => true,
+        }
+    }
+}
+
 /// Two terms and the range of the first less the second.
 pub type Relation = (Term, Term, Interval);
 
@@ -60,6 +78,17 @@ impl Region {
             Segment::Span(start, end) => Segment::Span(map(start), end.map(&mut map)),
         });
         Self { root: self.root, path: path.collect() }
+    }
+
+    pub fn outline(&self) -> Outline {
+        let (first, last) = match self.path.first().copied().unwrap_or(Segment::ANY) {
+            Segment::Field(field) => return Outline::Field(field),
+            Segment::At(index) => (index.as_constant(), index.as_constant()),
+            Segment::Span(start, end) => {
+                (start.as_constant(), end.and_then(|end| end.as_constant()?.checked_sub(1)))
+            }
+        };
+        Outline::Indices(first.unwrap_or(i64::MIN), last.unwrap_or(i64::MAX))
     }
 
     /// The length of the path to the buffer, leaving out a range at its end.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::ledger::Row;
 use super::{Mark, is_private};
 use crate::order::math::{Atom, Bound, Claim, Facts, Form, Interval, Math, Name};
-use crate::order::survey::Extent;
+use crate::order::survey::{Extent, Survey};
 
 const MAX_CUTS: usize = 12;
 
@@ -106,23 +106,12 @@ impl Versions {
     }
 
     /// Adds a version that has come round a loop, generalising from one that came round before.
-    pub fn widen(
-        &mut self,
-        row: Row,
-        around: Extent,
-        context: &Facts,
-        cuts: &Cuts,
-        math: &mut Math,
-    ) -> bool {
+    pub fn widen(&mut self, row: Row, round: &Round, context: &Facts, math: &mut Math) -> bool {
         if self.0.iter().any(|kept| stands_for(kept, &row)) {
             return self.add(row, context, math);
         }
         let fixed = |mark: &Mark| -> Vec<Bound> {
-            let is_fixed = |bound: &Bound| {
-                math.as_modulo(bound.form).is_some()
-                    || cuts.is_tested(bound.form) && !may_move(bound.form, around, math)
-            };
-            mark.guard.bounds().iter().copied().filter(is_fixed).collect()
+            mark.guard.bounds().iter().copied().filter(|b| round.is_fixed(b.form, math)).collect()
         };
         let wanted = fixed(&row.mark);
         let alike =
@@ -139,8 +128,10 @@ impl Versions {
             return self.add(row, context, math);
         };
         let kept = self.0.remove(at);
-        let guard =
-            kept.mark.guard.join(&row.mark.guard, math, |f, old, new| cuts.widen(f, old, new));
+        let guard = kept
+            .mark
+            .guard
+            .join(&row.mark.guard, math, |f, old, new| round.cuts.widen(f, old, new));
         self.add(blend(kept, &row, guard), context, math);
         true
     }
@@ -157,14 +148,24 @@ impl Versions {
     }
 }
 
-/// Whether trips of a loop can push a bound on this form ever further.
-fn may_move(form: Form, around: Extent, math: &Math) -> bool {
-    let moves = |leaf: &Atom| match *leaf {
-        Atom::Value { name: Name::Flag(_), .. } => false,
-        Atom::Value { born, .. } => around.contains(born),
-        _ => is_private(leaf),
-    };
-    math.mentions(form, moves)
+/// A loop that worlds come round.
+pub struct Round<'a> {
+    pub extent: Extent,
+    pub survey: &'a Survey<'a>,
+    pub cuts: &'a Cuts,
+}
+
+impl Round<'_> {
+    /// Whether bounds on a form are worth keeping apart, and take only a few values.
+    fn is_fixed(&self, form: Form, math: &Math) -> bool {
+        let moves = |leaf: &Atom| match *leaf {
+            Atom::Value { name: Name::Flag(_), .. } => false,
+            Atom::Value { born, .. } => self.extent.contains(born),
+            _ => is_private(leaf),
+        };
+        math.as_modulo(form).is_some_and(|(_, modulus)| self.survey.is_ring_modulus(modulus))
+            || self.cuts.is_tested(form) && !math.mentions(form, moves)
+    }
 }
 
 /// Whether `facts` bounds each form that `other` does, on the same sides at least. A bare leaf is

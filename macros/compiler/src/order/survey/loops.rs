@@ -2,7 +2,7 @@
 //! precision only: each is checked against what a trip really does.
 
 use super::{Definition, Extent, Operand, Survey};
-use crate::order::ir::{Cond, Expr, Operator};
+use crate::order::ir::{Cond, Expr, Op, Operator, Stmt, each_stmt};
 use crate::order::math::Name;
 
 /// How many copies, as in `let next = …; slot = next`, a guess looks through.
@@ -21,10 +21,12 @@ pub struct LoopPlan<'a> {
     pub carried: Vec<(Name, Carry<'a>)>,
     /// The guard depends on nothing that the loop changes, but for its counter.
     pub is_counted: bool,
+    /// It passes buffers, events or slots round, so that one trip is not like the next.
+    pub rotates: bool,
 }
 
 impl<'a> Survey<'a> {
-    pub fn plan(&self, extent: Extent, counter: Name, guard: &Cond) -> LoopPlan<'a> {
+    pub fn plan(&self, extent: Extent, counter: Name, guard: &Cond, body: &[Stmt]) -> LoopPlan<'a> {
         let [from, to] = [extent.start + 1, extent.end]
             .map(|position| self.bindings.partition_point(|&(at, _)| at < position));
         let mut names: Vec<_> = self.bindings[from..to].iter().map(|&(_, name)| name).collect();
@@ -33,8 +35,11 @@ impl<'a> Survey<'a> {
         let mut tested = self.names_in(Operand::Test(guard)).into_iter();
         let is_counted = tested.all(|name| names.binary_search(&name).is_err());
         names.retain(|&name| name != counter && self.name_is_live(name, extent.start));
-        let carried = names.into_iter().map(|name| (name, self.carry(name, extent))).collect();
-        LoopPlan { carried, is_counted }
+        let carried: Vec<_> =
+            names.into_iter().map(|name| (name, self.carry(name, extent))).collect();
+        let mut rotates = carried.iter().any(|(_, carry)| matches!(carry, Carry::Cycles));
+        each_stmt(body, &mut |stmt| rotates |= matches!(stmt.op, Op::Swap(..) | Op::Assign(_)));
+        LoopPlan { carried, is_counted, rotates }
     }
 
     fn definitions_in(&self, name: Name, extent: Extent) -> Vec<&Definition<'a>> {

@@ -1,11 +1,14 @@
 //! What can be read off a program's text, before any path is followed.
 
+mod idle;
 mod lengths;
 mod liveness;
 mod loops;
 mod operands;
 
-use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use lengths::Lengths;
 use liveness::{Liveness, Subject};
@@ -15,8 +18,11 @@ pub use operands::{Operand, operands};
 use super::Limit;
 use super::ir::{
     Cond, EventId, Expr, Mode, Op, Operator, Part, Place, Program, SiteId, Slot, Stmt, Target,
+    VarId,
 };
 use super::math::Name;
+
+const SMALL_MODULUS: i64 = 8;
 
 /// A statement's place in the text. The positions strictly between are of statements inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +53,9 @@ pub struct Survey<'a> {
     pub horizon: i64,
     /// The streams that exist from the start, as a mask.
     pub never_opened: u64,
+    /// The literal moduli that are used other than in a test.
+    index_moduli: FxHashSet<i64>,
+    idle: FxHashSet<VarId>,
     extents: FxHashMap<SiteId, Extent>,
     liveness: Liveness,
     definitions: FxHashMap<Name, Vec<Definition<'a>>>,
@@ -66,6 +75,8 @@ impl<'a> Survey<'a> {
             lengths: Lengths::new(program),
             horizon: 2,
             never_opened: u64::MAX,
+            index_moduli: FxHashSet::default(),
+            idle: idle::idle_variables(program),
             extents: FxHashMap::default(),
             liveness: Liveness::default(),
             definitions: FxHashMap::default(),
@@ -78,6 +89,10 @@ impl<'a> Survey<'a> {
         let end = survey.number(&program.body, 1);
         survey.block(&program.body, Extent { start: 0, end });
         if survey.longest_ring > Limit::RING_PERIOD { Err(Limit::RingPeriod) } else { Ok(survey) }
+    }
+
+    pub fn statements(&self) -> usize {
+        self.extents.len()
     }
 
     pub fn extent(&self, stmt: &Stmt) -> Extent {
@@ -96,6 +111,21 @@ impl<'a> Survey<'a> {
     pub fn is_in_loop(&self, extent: Extent) -> bool {
         let before = self.outermost_loops.partition_point(|outer| outer.start < extent.start);
         self.outermost_loops[..before].last().is_some_and(|outer| outer.contains(extent.start))
+    }
+
+    /// What a statement may be taken to be: a value that does not matter is left unknown.
+    pub fn essence<'o>(&self, op: &'o Op) -> Cow<'o, Op> {
+        match op {
+            Op::Let(var, Some(_)) if self.idle.contains(var) => Cow::Owned(Op::Let(*var, None)),
+            _ => Cow::Borrowed(op),
+        }
+    }
+
+    /// Whether a modulus may be a ring's, unlike the 100 of `if i % 100 == 0`. Only then is each
+    /// remainder worth following apart.
+    pub fn is_ring_modulus(&self, modulus: i64) -> bool {
+        modulus <= SMALL_MODULUS
+            || modulus <= Limit::RING_PERIOD as i64 && self.index_moduli.contains(&modulus)
     }
 
     pub fn is_rebound(&self, name: Name) -> bool {
@@ -134,7 +164,7 @@ impl<'a> Survey<'a> {
             self.loops.pop();
             return;
         }
-        self.read_operands(&stmt.op, at);
+        self.read_operands(&self.essence(&stmt.op), at);
         self.effects(&stmt.op, at);
         stmt.op.blocks().into_iter().for_each(|inner| self.block(inner, extent));
     }
@@ -155,7 +185,14 @@ impl<'a> Survey<'a> {
             }
         };
         operand.each_part(&mut |part| match part {
-            Operand::Value(Expr::Binary(Operator::Rem, _, modulus)) => note(modulus),
+            Operand::Value(Expr::Binary(Operator::Rem, _, modulus))
+                if !matches!(operand, Operand::Test(_)) =>
+            {
+                note(modulus);
+                if let Expr::Const(modulus) = **modulus {
+                    self.index_moduli.insert(modulus);
+                }
+            }
             Operand::Test(Cond::Less(a, b) | Cond::Equal(a, b)) => {
                 [a, b].into_iter().for_each(&mut note)
             }
@@ -181,6 +218,7 @@ impl<'a> Survey<'a> {
 
     fn effects(&mut self, op: &'a Op, at: u32) {
         match op {
+            Op::Let(var, _) if self.idle.contains(var) => self.define(Name::Var(*var), None, at),
             Op::Let(var, value) => self.define(Name::Var(*var), value.as_ref(), at),
             Op::Decide(flag) => self.define(Name::Flag(*flag), None, at),
             Op::Open(stream) => self.never_opened &= !(1 << stream.0),

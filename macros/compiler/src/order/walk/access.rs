@@ -7,7 +7,7 @@ use super::{Here, Purpose, Walker};
 use crate::order::ir::{Access, AccessId, Memory, Mode, Slot, StreamId};
 use crate::order::math::{Facts, Term};
 use crate::order::report::{Earlier, Fault, FaultKind, Fix, Proviso};
-use crate::order::state::{Holder, Mark, Origin, Region, Segment, World};
+use crate::order::state::{Holder, Mark, MarkId, Origin, Region, Segment, World};
 
 /// The later of two accesses.
 pub struct Use<'a> {
@@ -160,7 +160,7 @@ impl Walker<'_> {
         world: &mut World,
         duties: impl Fn(&Origin) -> [Option<Duty>; 2],
     ) {
-        for id in world.ledger.on_root(using.region.root) {
+        for id in world.ledger.near(using.region) {
             self.math.spend(1);
             let Some(origin) = world.ledger.get(id).and_then(|mark| mark.origin) else { continue };
             for duty in duties(&origin).into_iter().flatten() {
@@ -169,7 +169,7 @@ impl Walker<'_> {
         }
     }
 
-    pub(super) fn check(&mut self, using: &Use, id: usize, duty: Duty, world: &mut World) {
+    pub(super) fn check(&mut self, using: &Use, id: MarkId, duty: Duty, world: &mut World) {
         let is_ordered = world.ledger.is_after(duty.holder, id);
         let Some(mark) = world.ledger.get(id).cloned() else { return };
         let is_moot = match &self.purpose {
@@ -232,7 +232,6 @@ impl Walker<'_> {
         mark: &Mark,
         world: &World,
     ) -> Fault {
-        let meeting = mark.region.meeting(using.region).unwrap_or_default();
         let trips_ago = mark.age.filter(|age| using.here.position < age.until);
         let earlier = mark.origin.map(|Origin { site, access, stream, closed, .. }| Earlier {
             site,
@@ -246,20 +245,29 @@ impl Walker<'_> {
             site: using.here.site,
             access: using.access,
             stream: using.stream,
-            unproved: earlier.is_some()
-                && !Region::all_hold(&meeting, &world.facts, &mark.guard, &mut self.math),
+            unproved: earlier.is_some() && !self.must_meet(mark, using.region, world),
             earlier,
             unless: None,
-            path: mark.turns.to_vec(),
+            path: mark.path(using.stream),
             fix: None,
         }
+    }
+
+    /// Whether a mark and a region overlap whenever neither is empty.
+    fn must_meet(&mut self, mark: &Mark, region: &Region, world: &World) -> bool {
+        let math = &mut self.math;
+        let neither_empty = [&mark.region, region]
+            .iter()
+            .try_fold(mark.guard.clone(), |guard, r| r.overlap(r, &guard, math));
+        let both = neither_empty.zip(mark.region.meeting(region));
+        both.is_some_and(|(guard, meeting)| Region::all_hold(&meeting, &world.facts, &guard, math))
     }
 
     /// Drops the marks that a new one stands for: whatever conflicts with them conflicts with it,
     /// and whatever is ordered after it is ordered after them.
     fn supersede(&mut self, new: &Origin, region: &Region, world: &mut World) {
         let may_part = matches!(&self.purpose, Purpose::Dependences(all) if !all.is_serial);
-        for id in world.ledger.on_root(region.root) {
+        for id in world.ledger.near(region) {
             let Some(mark) = world.ledger.get(id) else { continue };
             let Some(old) = &mark.origin else { continue };
             let is_ordered = |holder| world.ledger.is_after(holder, id);

@@ -77,13 +77,24 @@ impl Walker<'_> {
                     Operator::Add => self.math.add(a, b),
                     Operator::Sub => self.math.sub(a, b),
                     Operator::Mul => self.math.mul(a, b),
-                    Operator::Min => self.math.min(a, b),
-                    Operator::Max => self.math.max(a, b),
+                    Operator::Min => {
+                        self.sorted(a, b, world).map_or_else(|| self.math.min(a, b), |ab| ab[0])
+                    }
+                    Operator::Max => {
+                        self.sorted(a, b, world).map_or_else(|| self.math.max(a, b), |ab| ab[1])
+                    }
                     Operator::Div => self.quotient(a, b, world),
                     Operator::Rem => self.remainder(a, b, range, world),
                 }
             }
         }
+    }
+
+    /// Two terms in rising order, if the facts state which is the less.
+    fn sorted(&mut self, a: Term, b: Term, world: &World) -> Option<[Term; 2]> {
+        [[a, b], [b, a]].into_iter().find(|&[low, high]| {
+            matches!(self.math.at_most(low, high), Claim::When(bound) if world.facts.states(&bound))
+        })
     }
 
     fn is_natural(&mut self, term: Term, world: &World) -> bool {
@@ -99,7 +110,7 @@ impl Walker<'_> {
 
     /// Rust's remainder is the mathematical one whenever it is not negative.
     fn remainder(&mut self, a: Term, b: Term, range: Interval, world: &World) -> Term {
-        match b.as_constant() {
+        match b.as_constant().filter(|_| a.as_constant().is_none()) {
             Some(modulus @ 1..) if range.lo >= 0 || self.is_natural(a, world) => {
                 let residue = self.math.modulo(a, modulus);
                 self.math.settle(residue, &world.facts)

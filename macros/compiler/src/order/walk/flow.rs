@@ -80,7 +80,7 @@ impl Walker<'_> {
             Cond::Const(true) => [worlds, Vec::new()],
             Cond::Const(false) => [Vec::new(), worlds],
             Cond::Unknown => {
-                self.math.spend(worlds.iter().map(|world| 4 * world.ledger.size()).sum());
+                self.math.spend(worlds.iter().map(|world| world.ledger.size()).sum());
                 [worlds.clone(), worlds]
             }
             Cond::Not(inner) => {
@@ -102,7 +102,8 @@ impl Walker<'_> {
                 vec![walker.math.less(zero, flag), walker.math.at_most(flag, zero)]
             }),
             Cond::Less(a, b) | Cond::Equal(a, b) => {
-                let worlds = [a, b].iter().fold(worlds, |worlds, e| self.focus_test(e, worlds));
+                let worlds =
+                    [a, b].iter().fold(worlds, |worlds, e| self.split_remainders(e, worlds));
                 let [yes, no] = self.compare(worlds, |walker, world| {
                     let (a, b) = (walker.eval(a, world), walker.eval(b, world));
                     let math = &mut walker.math;

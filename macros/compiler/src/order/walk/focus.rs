@@ -9,8 +9,6 @@ use crate::order::survey::{Operand, operands};
 
 /// The most worlds that remainders may keep apart. Past it, marks tell the slots apart by guards.
 const MAX_PERIOD: i64 = 128;
-/// The largest modulus worth splitting on when it is only tested, as in `if i % 100 == 0`.
-const MAX_TESTED_MODULUS: i64 = 8;
 
 impl Walker<'_> {
     /// Worlds that together stand for `world`, in each of which every slot of `op` is known.
@@ -30,30 +28,31 @@ impl Walker<'_> {
             Operand::Test(_) => {}
         });
         for &(expr, _) in &wanted {
-            worlds = self.split_remainders(expr, Limit::RING_PERIOD as i64, worlds);
+            worlds = self.split_remainders(expr, worlds);
         }
-        for (expr, len) in wanted {
-            let Some(len @ 2..) = len else { continue };
-            for world in std::mem::take(&mut worlds) {
-                self.check_effort()?;
-                worlds.extend(self.split_slot(expr, len, world));
+        // Fixing one slot may change how another is evaluated, so each world is asked afresh.
+        let mut done = Vec::with_capacity(worlds.len());
+        worlds.reverse();
+        while let Some(world) = worlds.pop() {
+            self.check_effort()?;
+            let mut slots = wanted.iter().filter_map(|&(expr, len)| Some((expr, len?)));
+            match slots.find(|&(expr, len)| len != 1 && self.slot_index(expr, &world).is_none()) {
+                Some((expr, len)) => worlds.extend(self.split_slot(expr, len, world).rev()),
+                None => done.push(world),
             }
         }
-        Ok(worlds)
+        Ok(done)
     }
 
-    /// Splits worlds on the small remainders in an operand of a comparison.
-    pub(super) fn focus_test(&mut self, expr: &Expr, worlds: Vec<World>) -> Vec<World> {
-        self.split_remainders(expr, MAX_TESTED_MODULUS, worlds)
-    }
-
-    fn split_remainders(&mut self, expr: &Expr, largest: i64, mut open: Vec<World>) -> Vec<World> {
+    /// Splits worlds on the remainders in an expression, as far as the period allows.
+    pub(super) fn split_remainders(&mut self, expr: &Expr, mut open: Vec<World>) -> Vec<World> {
         let mut done = Vec::with_capacity(open.len());
         open.reverse();
         while let Some(world) = open.pop() {
             let term = self.index(expr, &world);
             let remainder = self.math.innermost_modulo(term.form).filter(|&(base, modulus)| {
-                modulus <= largest && period(&world.cases, base, modulus, &self.math) <= MAX_PERIOD
+                self.survey.is_ring_modulus(modulus)
+                    && period(&world.cases, base, modulus, &self.math) <= MAX_PERIOD
             });
             let Some((base, modulus)) = remainder else {
                 done.push(world);
@@ -75,13 +74,15 @@ impl Walker<'_> {
         done
     }
 
-    fn split_slot(&mut self, expr: &Expr, len: usize, world: World) -> Vec<World> {
-        if self.slot_index(expr, &world).is_some() {
-            return vec![world];
-        }
+    fn split_slot(
+        &mut self,
+        expr: &Expr,
+        len: usize,
+        world: World,
+    ) -> impl DoubleEndedIterator<Item = World> + use<> {
         let index = self.index(expr, &world);
         let claims = self.values_below(index, len as i64);
-        world.split(&claims, &mut self.math).into_iter().map(|(_, part)| part).collect()
+        world.split(&claims, &mut self.math).into_iter().map(|(_, part)| part)
     }
 
     fn values_below(&mut self, term: Term, end: i64) -> Vec<Claim> {

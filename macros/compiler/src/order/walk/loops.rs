@@ -6,7 +6,7 @@ use crate::order::Limit;
 use crate::order::ir::{Cond, LabelId, Stmt};
 use crate::order::math::{Atom, Facts, Interval, Name, Substitution, Term};
 use crate::order::report::Turn;
-use crate::order::state::World;
+use crate::order::state::{Round, World};
 use crate::order::survey::{Carry, Extent, LoopPlan};
 
 /// A loop is unrolled if that makes at most so many statements, or only a few copies.
@@ -209,8 +209,8 @@ impl Walker<'_> {
         };
         let coarse = head.changes > PATIENCE + 2 * self.survey.horizon as usize;
         let meeting = self.meeting(lp.extent.start);
-        if meeting.absorb(&mut head.world, &world, (lp.extent, &self.cuts), coarse, &mut self.math)
-        {
+        let round = Round { extent: lp.extent, survey: self.survey, cuts: &self.cuts };
+        if meeting.absorb(&mut head.world, &world, &round, coarse, &mut self.math) {
             head.changes += 1;
             head.is_walked = false;
         }

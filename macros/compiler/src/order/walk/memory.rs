@@ -1,5 +1,6 @@
 //! The lives of buffers: declared, written, swapped, released and returned.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::access::{Duty, Use};
@@ -7,7 +8,7 @@ use super::{Here, Purpose, Walker};
 use crate::order::ir::{Access, Expr, Memory, Mode, Place, Slot, StreamId};
 use crate::order::math::{Atom, Facts, Term};
 use crate::order::report::{Fault, FaultKind, Proviso};
-use crate::order::state::{Holder, Mark, Region, Segment, World};
+use crate::order::state::{Holder, Mark, MarkId, Region, Segment, World};
 
 /// With so many unwritten pieces of one root, a write that would split one again is not counted.
 const MAX_HOLES: usize = 96;
@@ -40,8 +41,9 @@ impl Walker<'_> {
         }
     }
 
-    /// Forgets the lengths of a place and of all inside it.
+    /// Forgets the lengths of a place and of all inside it, and any vouch that they made true.
     pub(super) fn resize(&mut self, here: Here, place: &Place, world: &mut World) {
+        world.vouched.retain(|pair| pair.iter().all(|region| region.root != place.root));
         for name in self.survey.lengths.changed_with(place) {
             world.values.insert(name, self.unknown(name, here.position));
         }
@@ -49,7 +51,7 @@ impl Walker<'_> {
 
     /// Removes the marks within a region whose memory is gone.
     fn forget(&mut self, region: &Region, world: &mut World) {
-        for id in world.ledger.on_root(region.root) {
+        for id in world.ledger.near(region) {
             let is_inside = |mark: &Rc<Mark>| {
                 region.contains(&mark.region, &world.facts, &mark.guard, &mut self.math)
             };
@@ -60,8 +62,8 @@ impl Walker<'_> {
     }
 
     /// The marks of unwritten memory on a region's root.
-    fn holes(region: &Region, world: &mut World) -> Vec<(usize, Rc<Mark>)> {
-        let ids = world.ledger.on_root(region.root).into_iter();
+    fn holes(region: &Region, world: &World) -> Vec<(MarkId, Rc<Mark>)> {
+        let ids = world.ledger.near(region).into_iter();
         let hole =
             |id| Some((id, world.ledger.get(id).filter(|mark| mark.origin.is_none())?.clone()));
         ids.filter_map(hole).collect()
@@ -142,11 +144,7 @@ impl Walker<'_> {
 
     pub(super) fn swap(&mut self, here: Here, places: [&Place; 2], world: &mut World) {
         let [a, b] = places.map(|place| self.region(place, world));
-        let mut ids = world.ledger.on_root(a.root);
-        if a.root != b.root {
-            ids.extend(world.ledger.on_root(b.root));
-        }
-        for id in ids.into_iter().rev() {
+        for id in BTreeSet::from_iter([&a, &b].into_iter().flat_map(|at| world.ledger.near(at))) {
             let Some(mark) = world.ledger.get(id).cloned() else { continue };
             let mut staying = vec![mark.guard.clone()];
             let mut moved = Vec::new();
@@ -169,9 +167,6 @@ impl Walker<'_> {
                 }
             }
         }
-        world
-            .vouched
-            .retain(|pair| pair.iter().all(|region| ![a.root, b.root].contains(&region.root)));
 
         let names = places.map(|place| self.survey.lengths.exact(place));
         let lengths = names.map(|name| name.map(|name| self.value(name, world)));

@@ -42,8 +42,15 @@ pub fn walk<'a>(survey: &'a Survey, purpose: Purpose<'a>) -> Result<Vec<Fault>, 
         jumps: Vec::new(),
         copies: 1,
     };
-    walker.block(&survey.program.body, vec![World::new(survey.never_opened)])?;
-    Ok(walker.faults.in_source_order())
+    let outcome = walker.block(&survey.program.body, vec![World::new(survey.never_opened)]);
+    let faults = walker.faults.in_source_order();
+    // A fault for certain is a verdict already, and more use than the news that work ran out.
+    let is_rejected =
+        matches!(walker.purpose, Purpose::Faults) && faults.iter().any(|f| f.unless.is_none());
+    match outcome {
+        Err(limit) if !is_rejected => Err(limit),
+        _ => Ok(faults),
+    }
 }
 
 struct Walker<'a> {
@@ -74,8 +81,10 @@ struct Here {
 impl<'a> Walker<'a> {
     fn block(&mut self, block: &[Stmt], mut worlds: Vec<World>) -> Result<Vec<World>, Limit> {
         for stmt in block {
-            if worlds.is_empty() {
-                break;
+            if worlds.is_empty()
+                || matches!(&self.purpose, Purpose::Needs(needs) if needs.is_complete())
+            {
+                return Ok(Vec::new());
             }
             self.math.spend(16 * worlds.len());
             worlds = self.stmt(stmt, worlds)?;
@@ -84,7 +93,11 @@ impl<'a> Walker<'a> {
     }
 
     fn check_effort(&self) -> Result<(), Limit> {
-        if self.math.effort > Limit::EFFORT { Err(Limit::Effort) } else { Ok(()) }
+        if self.math.effort > Limit::effort(self.survey.statements()) {
+            Err(Limit::Effort)
+        } else {
+            Ok(())
+        }
     }
 
     fn meeting(&self, position: u32) -> Meeting<'a> {
@@ -97,7 +110,7 @@ impl<'a> Walker<'a> {
             Op::Block { label, body } => self.labelled(stmt, *label, body, worlds),
             Op::Loop { label, counter, guard, body } => {
                 let (extent, counter) = (self.survey.extent(stmt), Name::Var(*counter));
-                let plan = self.survey.plan(extent, counter, guard);
+                let plan = self.survey.plan(extent, counter, guard, body);
                 self.repeat(
                     &loops::Loop { extent, label: *label, counter, guard, body, plan },
                     worlds,
@@ -113,12 +126,12 @@ impl<'a> Walker<'a> {
     /// Walks a statement that has none inside it.
     fn simple(&mut self, stmt: &Stmt, worlds: Vec<World>) -> Result<Vec<World>, Limit> {
         let here = Here { site: stmt.site, position: self.survey.extent(stmt).start };
+        let op = self.survey.essence(&stmt.op);
         let mut after = Vec::with_capacity(worlds.len());
         for world in worlds {
             let mut parts = Vec::new();
-            for mut part in self.focus(&stmt.op, world)? {
-                self.check_effort()?;
-                parts.extend(self.perform(&stmt.op, here, &mut part).map(|()| part));
+            for mut part in self.focus(&op, world)? {
+                parts.extend(self.perform(&op, here, &mut part).map(|()| part));
             }
             after.extend(self.meeting(here.position).merge(parts, &mut self.math));
         }

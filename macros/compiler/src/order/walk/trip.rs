@@ -7,8 +7,8 @@
 use super::Walker;
 use super::loops::{Carried, Loop};
 use crate::order::math::{Atom, AtomId, Bound, Claim, Facts, Form, Math, Name, Substitution, Term};
-use crate::order::state::{Age, Cuts, Mark, Region, Segment, World, is_private};
-use crate::order::survey::Extent;
+use crate::order::state::{Age, Cuts, Mark, Region, Revision, Segment, World, is_private};
+use crate::order::survey::{Extent, Survey};
 
 /// The change of terms.
 struct Shift<'a> {
@@ -17,6 +17,7 @@ struct Shift<'a> {
     substitution: Substitution,
     /// How the new leaves relate to the old, beyond what the substitution shows.
     links: Vec<Claim>,
+    survey: &'a Survey<'a>,
     cuts: &'a Cuts,
     math: &'a mut Math,
 }
@@ -42,6 +43,7 @@ impl Walker<'_> {
             extent: lp.extent,
             substitution: Substitution::default(),
             links: Vec::new(),
+            survey: self.survey,
             cuts: &self.cuts,
             math: &mut self.math,
         };
@@ -57,7 +59,8 @@ impl Walker<'_> {
     }
 
     /// Forgets which trip this is, as far as the loop's own tests allow, so that fewer walks reach
-    /// the fixed point. Marks from before the loop remember it, since they may last just so long.
+    /// the fixed point. Where trips differ, marks from before the loop remember it, since they may
+    /// last just so long.
     fn loosen_counter(&mut self, lp: &Loop, world: &mut World) {
         let counter = self.unknown(lp.counter, lp.extent.start);
         let Some(range) = world.facts.get(counter.form) else { return };
@@ -68,10 +71,14 @@ impl Walker<'_> {
         }
         world.facts.retain(|fact| fact.form != counter.form);
         world.facts.add(self.math.claim(counter, loose));
-        world.ledger.rewrite(|mark| {
-            let mut mark = mark.clone();
-            let is_inner = mark.origin.is_some_and(|origin| lp.extent.contains(origin.position));
-            (is_inner || mark.guard.add(Claim::When(exact))).then_some(mark)
+        if world.cases.is_empty() && !lp.plan.rotates {
+            return;
+        }
+        world.ledger.revise(|mark| {
+            if mark.origin.is_some_and(|origin| lp.extent.contains(origin.position)) {
+                return Revision::Keep;
+            }
+            mark.guard.with(Claim::When(exact)).map(|guard| Mark { guard, ..mark.clone() }).into()
         });
     }
 }
@@ -79,6 +86,10 @@ impl Walker<'_> {
 impl Shift<'_> {
     fn is_old(&self, leaf: AtomId) -> bool {
         matches!(*self.math.meaning(leaf), Atom::Value { born, .. } if self.extent.contains(born))
+    }
+
+    fn has_old_leaf(&self, form: Form) -> bool {
+        self.math.leaves(form).iter().any(|&leaf| self.is_old(leaf))
     }
 
     fn old_leaves(&self, form: Form) -> Vec<AtomId> {
@@ -180,12 +191,22 @@ impl Shift<'_> {
             let claim = self.restate_bound(bound);
             let is_worthless = matches!(claim, Claim::When(new) if new.form != bound.form
                 && !self.cuts.is_tested(new.form)
-                && self.math.as_modulo(new.form).is_none()
+                && !self.math.linear_modulus(new.form).is_some_and(|m| self.survey.is_ring_modulus(m))
                 && self.math.as_leaf(new.form).is_none()
                 && !self.math.mentions(new.form, |leaf| is_private(leaf) || matches!(leaf, Atom::Stale(_))));
             (is_worthless || restated.add(claim)).then_some(())?;
         }
         Some(restated)
+    }
+
+    /// `stale` holds what the world knows of the leaves that are to be eliminated.
+    fn restate_guard(&mut self, guard: &Facts, stale: &Facts) -> Option<Facts> {
+        let mut guard = self.restate_facts(guard)?;
+        if !guard.bounds().iter().any(|bound| self.math.is_stale(bound.form)) {
+            return Some(guard);
+        }
+        stale.bounds().iter().all(|&bound| guard.add(Claim::When(bound))).then_some(())?;
+        self.math.without_stale(guard)
     }
 
     fn world(&mut self, lp: &Loop, mut world: World) -> Option<World> {
@@ -198,26 +219,22 @@ impl Shift<'_> {
         stale.retain(|bound| self.math.is_stale(bound.form));
         let facts = self.math.without_stale(facts)?;
 
-        world.ledger.rewrite(|mark| {
-            self.math.spend(16);
-            let mut mark = self.frozen(mark, &world.facts)?;
-            self.pin(&mut mark.guard, &mut known);
-            mark.guard = self.restate_facts(&mark.guard)?;
-            if mark.guard.bounds().iter().any(|bound| self.math.is_stale(bound.form)) {
-                stale
-                    .bounds()
-                    .iter()
-                    .all(|&bound| mark.guard.add(Claim::When(bound)))
-                    .then_some(())?;
-                mark.guard = self.math.without_stale(mark.guard)?;
+        world.ledger.revise(|mark| {
+            self.math.spend(2);
+            let age = older(mark, lp);
+            if age == mark.age && !mark.forms().any(|form| self.has_old_leaf(form)) {
+                return Revision::Keep;
             }
-            mark.age = older(&mark, lp);
-            Some(mark)
+            self.math.spend(16);
+            let restated = self.frozen(mark, &world.facts).and_then(|mut mark| {
+                self.pin(&mut mark.guard, &mut known);
+                Some(Mark { guard: self.restate_guard(&mark.guard, &stale)?, age, ..mark })
+            });
+            restated.into()
         });
         world.cases = self.restate_facts(&world.cases)?;
         world.cases.retain(|case| self.math.as_modulo(case.form).is_some() && facts.states(case));
-        let is_fixed =
-            |region: &Region| region.terms().all(|term| self.old_leaves(term.form).is_empty());
+        let is_fixed = |region: &Region| region.terms().all(|term| !self.has_old_leaf(term.form));
         world.vouched.retain(|pair| pair.iter().all(is_fixed));
         Some(World { facts, ..world })
     }

@@ -18,10 +18,11 @@ pub struct Job {
 
 /// Makes the folder and tries it, so that a bad one gives one message and wastes no work.
 pub fn prepare(folder: &Path) -> Result<()> {
-    let problem = match fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)) {
-        Ok(_) => return Ok(()),
+    let problem = match fs::create_dir_all(folder).map(|()| tempfile::tempfile_in(folder)) {
+        Ok(Ok(_)) => return Ok(()),
+        Ok(Err(error)) => error.kind().to_string(),
         Err(_) if folder.is_file() => "it is a file".to_owned(),
-        Err(error) => error.kind().to_string(),
+        Err(error) => error.to_string(),
     };
     Err(format!("cannot write in the folder {folder:?}: {problem}; choose another with --out")
         .into())

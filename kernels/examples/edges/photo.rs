@@ -18,6 +18,9 @@ pub fn load(path: &Path) -> Result<GrayImage> {
     if path.is_dir() {
         return Err("it is a folder with no photos in it".into());
     }
+    if !fs::metadata(path)?.is_file() {
+        return Err("it is a pipe or a device; save the photo to a file first".into());
+    }
     panic::catch_unwind(|| decode(path)).unwrap_or_else(|_| Err("its decoder crashed".into()))
 }
 

@@ -3,6 +3,9 @@
 use gpu_pipeline::prelude::*;
 use image::GrayImage;
 
+/// One photo each can be uploading, in the kernels and downloading.
+const SLOTS: usize = 3;
+
 /// A Gaussian in whole numbers, so that every back end gives the same bits. They add up to 16.
 const WEIGHTS: [u32; 5] = [1, 4, 6, 4, 1];
 
@@ -16,17 +19,16 @@ pub fn find_edges<Tag>(
     mut finished: impl FnMut(Tag, GrayImage),
 ) -> gpu_pipeline::Result<()> {
     let (up, work, down) = (gpu.stream(), gpu.stream(), gpu.stream());
-    // Rings of three: one photo each can be uploading, in the kernels and downloading.
     let mut host = [gpu.pinned::<u8>(0), gpu.pinned::<u8>(0), gpu.pinned::<u8>(0)];
     let mut device = [gpu.alloc::<u8>(0), gpu.alloc::<u8>(0), gpu.alloc::<u8>(0)];
-    let mut done = [gpu.event(); 3];
+    let mut done = [gpu.event(); SLOTS];
     // Only `work` uses these two, so all slots can share them.
     let (mut rows, mut blurred) = (gpu.alloc::<u16>(0), gpu.alloc::<u8>(0));
-    let mut in_flight: [Option<(Tag, GrayImage)>; 3] = Default::default();
+    let mut in_flight: [Option<(Tag, GrayImage)>; SLOTS] = Default::default();
 
     // The last trips bring no photo, and only empty the ring.
-    for (i, next) in photos.map(Some).chain([const { None }; 3]).enumerate() {
-        let k = i % 3;
+    for (i, next) in photos.map(Some).chain([const { None }; SLOTS]).enumerate() {
+        let k = i % SLOTS;
         done[k].sync();
         if let Some((tag, mut photo)) = in_flight[k].take() {
             let n = photo.len();
@@ -67,7 +69,9 @@ fn blur_rows(photo: &[u8], #[out] rows: &mut [u16], w: usize, h: usize) {
     if x < w && y < h {
         let mut sum = 0;
         for tap in 0..5 {
-            sum += WEIGHTS[tap] * photo[y * w + inside(x + tap, 2, w)] as u32;
+            // The border repeats outwards.
+            let column = (x + tap).saturating_sub(2).min(w - 1);
+            sum += WEIGHTS[tap] * photo[y * w + column] as u32;
         }
         rows[y * w + x] = sum as u16;
     }
@@ -79,7 +83,8 @@ fn blur_columns(rows: &[u16], #[out] blurred: &mut [u8], w: usize, h: usize) {
     if x < w && y < h {
         let mut sum = 0;
         for tap in 0..5 {
-            sum += WEIGHTS[tap] * rows[inside(y + tap, 2, h) * w + x] as u32;
+            let row = (y + tap).saturating_sub(2).min(h - 1);
+            sum += WEIGHTS[tap] * rows[row * w + x] as u32;
         }
         blurred[y * w + x] = ((sum + 128) / 256) as u8;
     }
@@ -90,8 +95,8 @@ fn blur_columns(rows: &[u16], #[out] blurred: &mut [u8], w: usize, h: usize) {
 fn sobel(photo: &[u8], #[out] edges: &mut [u8], w: usize, h: usize) {
     let (x, y) = thread::index_2d();
     if x < w && y < h {
-        let (left, right) = (inside(x, 1, w), inside(x + 1, 0, w));
-        let (above, below) = (inside(y, 1, h), inside(y + 1, 0, h));
+        let (left, right) = (x.saturating_sub(1), (x + 1).min(w - 1));
+        let (above, below) = (y.saturating_sub(1), (y + 1).min(h - 1));
         let (mut across, mut down) = (0, 0);
         for (column, row, weight) in [(left, above, 1), (x, y, 2), (right, below, 1)] {
             across += weight * (photo[row * w + right] as i32 - photo[row * w + left] as i32);
@@ -100,10 +105,4 @@ fn sobel(photo: &[u8], #[out] edges: &mut [u8], w: usize, h: usize) {
         // `sqrt` is correctly rounded on both back ends, and the cast stops at 255.
         edges[y * w + x] = ((across * across + down * down) as f32).sqrt() as u8;
     }
-}
-
-/// `index - back`, kept within `0..len` so that a photo's border repeats outwards.
-#[gpu_fn]
-fn inside(index: usize, back: usize, len: usize) -> usize {
-    index.saturating_sub(back).min(len - 1)
 }

@@ -241,6 +241,7 @@ fn odd_names_and_links_do_no_harm() {
     assert!(log.contains(r"gone\u{1b}[2J.png"), "{log}");
     assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 5);
     assert!(photo::load(&paths[4]).unwrap() == photo);
+    assert!(photo::load(Path::new("/dev/null")).unwrap_err().to_string().contains("a device"));
 }
 
 #[test]

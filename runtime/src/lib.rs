@@ -1,7 +1,5 @@
 //! CUDA streams, events and graphs, proved free of races at compile time.
 
-#![allow(dead_code)]
-
 // So that the macros' output compiles here too.
 #[cfg(any(feature = "cublas", feature = "nccl"))]
 extern crate self as gpu_pipeline;

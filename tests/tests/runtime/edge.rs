@@ -84,18 +84,24 @@ pub fn start_faulting(gpu: &Gpu, x: &mut Device<u32>) -> Result<()> {
 #[test]
 fn a_fault_in_work_left_running_surfaces_once_at_the_next_wait() -> Result<()> {
     let gpu = Gpu::new()?;
-    let waits: [&(dyn Fn(&Device<u32>) -> Result<()> + Sync); 3] =
-        [&|x| x.to_vec().map(drop), &|_| gpu.wait_idle(), &|x| {
-            start_summing(&gpu, x, x)?.to_vec().map(drop)
-        }];
+    let waits: [fn(&Gpu, &_) -> _; 3] = [
+        |_, x: &Device<u32>| x.to_vec().map(drop),
+        |gpu, _| gpu.wait_idle(),
+        |gpu, x| {
+            let outcome = start_summing(gpu, x, x).and_then(|total| total.to_vec());
+            // CUDA reports a fault once to each call whose results it spoils.
+            x.to_vec().ok();
+            outcome.map(drop)
+        },
+    ];
     for wait in waits {
         for on_this_thread in [true, false] {
             let mut x = gpu.upload(&[0; 4])?;
             start_faulting(&gpu, &mut x)?;
             let outcome = if on_this_thread {
-                wait(&x)
+                wait(&gpu, &x)
             } else {
-                std::thread::scope(|scope| scope.spawn(|| wait(&x)).join().unwrap())
+                std::thread::scope(|scope| scope.spawn(|| wait(&gpu, &x)).join().unwrap())
             };
             assert_error(outcome, ErrorKind::Kernel, &["unguarded"]);
             assert_eq!(x.to_vec()?.len(), 4);

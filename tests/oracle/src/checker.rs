@@ -1,0 +1,67 @@
+//! The macro's side of the comparison. No other module knows of the macro.
+
+use gpu_pipeline_compiler::order::report::Proviso;
+use gpu_pipeline_compiler::pipeline::{Advice, Finding, Position, diagnose};
+
+use crate::generate::lines;
+use crate::vocabulary::{KERNELS, Use};
+
+/// The generated names of host buffers.
+const ON_HOST: [&str; 8] =
+    ["input", "output", "staging", "values", "stage", "frames", "frame", "bounce"];
+
+/// What rustc would print for a generated function.
+pub struct Report {
+    /// The errors.
+    pub errors: Vec<Finding>,
+    /// The `[needless-sync]` warnings.
+    pub warnings: Vec<Finding>,
+}
+
+impl Report {
+    /// Runs `#[gpu_pipeline(arguments)]` on `source`, and settles what it leaves to rustc.
+    ///
+    /// # Panics
+    ///
+    /// If either has unmatched brackets.
+    pub fn of(arguments: &str, source: &str) -> Self {
+        let tokens = |text: &str| text.parse().expect("generated code has matching brackets");
+        let findings = diagnose(tokens(arguments), tokens(source));
+        // The text of every parse is kept for its spans, and long runs would fill the memory.
+        proc_macro2::extra::invalidate_current_thread_spans();
+        let reported = findings.into_iter().filter(|finding| !is_excused(finding, source));
+        let (warnings, errors) = reported.partition(|finding| finding.code() == "needless-sync");
+        Self { errors, warnings }
+    }
+}
+
+/// Whether the program's types are such that rustc would not report this.
+fn is_excused(finding: &Finding, source: &str) -> bool {
+    let mut quoted = finding.headline.split('`').skip(1).step_by(2);
+    let is_on_host = quoted.any(|name| ON_HOST.contains(&lines::leading_name(name)));
+    match finding.unless {
+        None => false,
+        Some(Proviso::OnHost) => is_on_host,
+        Some(Proviso::OnDevice) => !is_on_host,
+        Some(Proviso::OutParameter) => {
+            let line = source.lines().nth(finding.line - 1).unwrap_or_default();
+            let mut kernels =
+                KERNELS.iter().filter(|(name, _)| line.contains(&format!("({name}(")));
+            kernels.any(|(_, uses)| !uses.contains(&Use::Both))
+        }
+    }
+}
+
+/// Does as the macro advises, leaving every statement on the line where it was.
+pub fn follow(source: &str, advice: &Advice) -> String {
+    let mut all: Vec<_> = source.lines().map(str::to_owned).collect();
+    let (at, text) = (advice.line - 1, &advice.text);
+    let end = (advice.position == Position::BeforeEachTest).then(|| lines::closing(&all, at));
+    if advice.position == Position::Instead {
+        all[at].clear();
+    }
+    for at in end.flatten().into_iter().chain([at]) {
+        all[at] = format!("{text} {}", all[at]);
+    }
+    all.join("\n")
+}

@@ -1,0 +1,107 @@
+//! The part of Rust that the oracle runs, with variables resolved to numbered slots.
+
+use crate::vocabulary::{Holds, Use};
+
+/// A pipeline that the oracle can run.
+pub struct Program {
+    pub(crate) parameters: Vec<(&'static str, Holds)>,
+    pub(crate) body: Block,
+    pub(crate) slots: usize,
+    pub(crate) statements: usize,
+    /// Without sub-ranges or loops over them, one buffer length stands for all.
+    pub(crate) has_parts: bool,
+}
+
+pub struct Block {
+    pub statements: Vec<Statement>,
+    /// The variables whose buffers and streams are dropped at the closing brace.
+    pub owners: Vec<usize>,
+    pub last_line: usize,
+}
+
+pub struct Statement {
+    pub number: usize,
+    pub line: usize,
+    pub expr: Expr,
+}
+
+pub enum Pattern {
+    Slot(usize),
+    Parts(Vec<Pattern>),
+}
+
+/// Loops are named by how many loops enclose them.
+pub type Depth = usize;
+
+pub enum Expr {
+    Number(usize),
+    Variable(usize),
+    /// An array or a tuple.
+    List(Vec<Expr>),
+    Index(Box<[Expr; 2]>),
+    Range(Box<Expr>, Option<Box<Expr>>),
+    Binary(Operator, Box<[Expr; 2]>),
+    Call(Function, Vec<Expr>),
+    Let(Pattern, Box<Expr>),
+    Assign(Box<[Expr; 2]>),
+    Block(Block),
+    If(Box<[Expr; 3]>),
+    For(Depth, Pattern, Box<Expr>, Block),
+    While(Depth, Box<Expr>, Block),
+    Break(Depth),
+    Continue(Depth),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operator {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    Xor,
+    Min,
+    SaturatingSub,
+    Less,
+    AtMost,
+    Equal,
+    Unequal,
+    And,
+    Or,
+}
+
+/// A function or method. A method's receiver is its first argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Function {
+    Stream,
+    Event,
+    Alloc,
+    Zeros,
+    Pinned,
+    Copy,
+    Fill,
+    /// The arguments are the stream, the kernel's own, and the grid.
+    Launch(&'static [Use]),
+    Test,
+    Record,
+    Wait,
+    Sync,
+    Drop,
+    Swap,
+    Len,
+    Start,
+    End,
+    Chunks,
+    Split,
+    Rev,
+    Enumerate,
+    Zip,
+    Skip,
+    StepBy,
+    Flip,
+    IsDone,
+    Fold,
+    Digest,
+    Succeed,
+    Fail,
+}

@@ -4,7 +4,7 @@
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 
-use crate::shape::{BLOCK, is_matrix, tile_corner, tile_grid};
+use crate::shape::{BLOCK, element_or, is_matrix, tile_corner, tile_grid};
 
 const TILE: usize = 128;
 /// The extent of a slab along the shared dimension.
@@ -100,7 +100,7 @@ fn fetch<T: Number>(x: &[T], first: usize, stride: usize, is_inside: bool) -> [T
     #[unroll]
     for i in 0..SHARE {
         if is_inside {
-            share[i] = x.get(first + i * stride).copied().unwrap_or(T::ZERO);
+            share[i] = element_or(x, first + i * stride, T::ZERO);
         }
     }
     share

@@ -6,7 +6,7 @@ use gpu_pipeline::Result;
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 
-use crate::shape::{BLOCK, blocks_for, expect_len};
+use crate::shape::{BLOCK, blocks_for, element_or, expect_len};
 
 /// The loads that a thread has in flight.
 const ITEMS: usize = 8;
@@ -159,7 +159,7 @@ fn load<T: Number>(x: &[T], first: usize, padding: T) -> [T; ITEMS] {
     let mut items = [padding; ITEMS];
     #[unroll]
     for k in 0..ITEMS {
-        items[k] = x.get(first + k * BLOCK).copied().unwrap_or(padding);
+        items[k] = element_or(x, first + k * BLOCK, padding);
     }
     items
 }

@@ -6,7 +6,7 @@ use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 
 use crate::reduce::block_sum;
-use crate::shape::{BLOCK, blocks_for, expect_len};
+use crate::shape::{BLOCK, blocks_for, element_or, expect_len};
 
 /// The neighbouring elements that a thread takes from each tile.
 pub const ITEMS: usize = 4;
@@ -106,7 +106,7 @@ pub fn span(len: usize) -> (usize, usize) {
 pub fn neighbours<T: Number>(x: &[T], first: usize) -> [T; ITEMS] {
     let mut items = [T::ZERO; ITEMS];
     for k in 0..ITEMS {
-        items[k] = x.get(first + k).copied().unwrap_or(T::ZERO);
+        items[k] = element_or(x, first + k, T::ZERO);
     }
     items
 }

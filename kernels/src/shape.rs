@@ -1,5 +1,6 @@
 //! Checks of lengths, and the division of work among blocks.
 
+use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 use gpu_pipeline::{Error, Result};
 
@@ -32,14 +33,20 @@ pub fn expect_countable(pipeline: &str, len: usize) -> Result<()> {
     )))
 }
 
-/// A block for each tile of a matrix, all along x, as the other axes hold only 65,535 blocks.
+/// A block for each tile of a matrix. Rows of tiles go along y, and along z once y is full.
 ///
-/// An empty matrix gets one too, so that its kernel still checks the lengths.
+/// An empty matrix gets one block, so that its kernel still checks the lengths.
 pub fn tile_grid(rows: usize, columns: usize, tile_rows: usize, tile_columns: usize) -> Grid {
-    Grid::blocks(rows.div_ceil(tile_rows).saturating_mul(columns.div_ceil(tile_columns)).max(1))
+    const MOST_ALONG_Y: usize = 65_535;
+    if rows == 0 || columns == 0 {
+        return Grid::blocks(1);
+    }
+    let (across, down) = (columns.div_ceil(tile_columns), rows.div_ceil(tile_rows));
+    let layers = down.div_ceil(MOST_ALONG_Y);
+    Grid::blocks((across, down.div_ceil(layers), layers))
 }
 
-/// The first row and column of this block's tile, in a [`tile_grid`].
+/// The first row and column of this block's tile in a [`tile_grid`]. It may be past the matrix.
 #[gpu_fn]
 pub fn tile_corner(
     rows: usize,
@@ -47,18 +54,27 @@ pub fn tile_corner(
     tile_rows: usize,
     tile_columns: usize,
 ) -> (usize, usize) {
-    let across = columns.div_ceil(tile_columns);
+    let ((x, y, z), (across, down, layers)) = (block::index_3d(), block::count_3d());
+    let is_covered = across * tile_columns >= columns && down * layers * tile_rows >= rows;
     assert!(
-        block::count() == (rows.div_ceil(tile_rows) * across).max(1),
+        is_covered || rows == 0 || columns == 0,
         "the grid must come from this kernel's `_grid` function, given the same sizes"
     );
-    // A GPU divides in 32 bits several times as fast.
-    let (tile, across) = (block::index() as u32, (across as u32).max(1));
-    ((tile / across) as usize * tile_rows, (tile % across) as usize * tile_columns)
+    ((z * down + y) * tile_rows, x * tile_columns)
 }
 
 /// Whether `len` elements are a matrix of this size.
 #[gpu_fn]
 pub fn is_matrix(len: usize, rows: usize, columns: usize) -> bool {
-    rows.checked_mul(columns) == Some(len)
+    if (rows | columns) <= u32::MAX as usize {
+        rows * columns == len
+    } else {
+        rows.checked_mul(columns) == Some(len)
+    }
+}
+
+/// `x[i]`, or `padding` past the end. It cannot fail, so several such loads overlap.
+#[gpu_fn]
+pub fn element_or<T: Number>(x: &[T], i: usize, padding: T) -> T {
+    if i < x.len() { x[i] } else { padding }
 }

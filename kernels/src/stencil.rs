@@ -50,19 +50,13 @@ pub fn stencil<T: Number>(
     if top >= rows || column >= columns {
         return;
     }
-    let (west, east) = ((column > 0) as usize, (column + 1 < columns) as usize);
-    let first = top * columns + column;
-
-    let mut window = [[T::ZERO; 3]; STRIP + 2];
-    let mut centre = if top > 0 { first - columns } else { first };
-    #[unroll]
-    for k in 0..STRIP + 2 {
-        window[k] = [x[centre - west], x[centre], x[centre + east]];
-        let below = first + k * columns;
-        if below < x.len() {
-            centre = below;
-        }
-    }
+    let is_inner = column > 0 && column + 1 < columns && top > 0 && top + STRIP < rows;
+    let window = if is_inner {
+        inner_window(x, (top - 1) * columns + column - 1, columns)
+    } else {
+        edge_window(x, top, column, rows, columns)
+    };
+    let mut place = top * columns + column;
     #[unroll]
     for k in 0..STRIP {
         let mut sum = T::ZERO;
@@ -71,9 +65,40 @@ pub fn stencil<T: Number>(
                 sum = weights[down][across].mul_add(window[k + down][across], sum);
             }
         }
-        let place = first + k * columns;
         if place < y.len() {
             y[place] = sum;
         }
+        place += columns;
     }
+}
+
+/// Away from the edges, one bounds check serves the three elements of a row.
+#[gpu_fn]
+fn inner_window<T: Number>(x: &[T], corner: usize, columns: usize) -> [[T; 3]; STRIP + 2] {
+    let (mut window, mut start) = ([[T::ZERO; 3]; STRIP + 2], corner);
+    #[unroll]
+    for k in 0..STRIP + 2 {
+        let three = &x[start..start + 3];
+        window[k] = [three[0], three[1], three[2]];
+        start += columns;
+    }
+    window
+}
+
+#[gpu_fn]
+fn edge_window<T: Number>(
+    x: &[T],
+    top: usize,
+    column: usize,
+    rows: usize,
+    columns: usize,
+) -> [[T; 3]; STRIP + 2] {
+    let (west, east) = (column.saturating_sub(1), (column + 1).min(columns - 1));
+    let mut window = [[T::ZERO; 3]; STRIP + 2];
+    #[unroll]
+    for k in 0..STRIP + 2 {
+        let start = (top + k).saturating_sub(1).min(rows - 1) * columns;
+        window[k] = [x[start + west], x[start + column], x[start + east]];
+    }
+    window
 }

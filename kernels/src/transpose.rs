@@ -3,10 +3,10 @@
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 
-use crate::shape::{is_matrix, tile_corner, tile_grid};
+use crate::shape::{element_or, is_matrix, tile_corner, tile_grid};
 
 const TILE: usize = 32;
-const BLOCK_ROWS: usize = 4;
+const BLOCK_ROWS: usize = 2;
 const ITEMS: usize = TILE / BLOCK_ROWS;
 
 /// The grid for a [`transpose`] of a `rows` × `columns` matrix.
@@ -40,21 +40,22 @@ pub fn transpose<T: Number>(x: &[T], #[out] y: &mut [T], rows: usize, columns: u
     let (across, down) = thread::local_2d();
 
     // What is read past the end of a row is never written out.
-    let first = (top + down) * columns + left + across;
+    let mut from = (top + down) * columns + left + across;
     #[unroll]
     for k in 0..ITEMS {
-        let item = x.get(first + k * BLOCK_ROWS * columns).copied();
-        tile[down + k * BLOCK_ROWS][across] = item.unwrap_or(T::ZERO);
+        tile[down + k * BLOCK_ROWS][across] = element_or(x, from, T::ZERO);
+        from += BLOCK_ROWS * columns;
     }
     block::sync();
     if top + across < rows {
-        let first = (left + down) * rows + top + across;
+        let mut to = (left + down) * rows + top + across;
         #[unroll]
         for k in 0..ITEMS {
-            let place = first + k * BLOCK_ROWS * rows;
-            if place < y.len() {
-                y[place] = tile[across][down + k * BLOCK_ROWS];
+            let item = tile[across][down + k * BLOCK_ROWS];
+            if to < y.len() {
+                y[to] = item;
             }
+            to += BLOCK_ROWS * rows;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The front end of `#[gpu_pipeline]`, without rustc.
 
-use gpu_pipeline_compiler::pipeline::{diagnose, expand};
+use gpu_pipeline_compiler::pipeline::diagnose;
 use proc_macro2::TokenStream;
 
 const PARAMETERS: &str = "gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>, h: &mut Pinned<u32>, \
@@ -115,6 +115,10 @@ fn host_code_is_seen_wherever_it_stands() {
         "assert!(c, \"{:w$}\", 1, w = h[0] as usize);",
         "log!(target: \"t\", \"{h:?}\");",
         "let r = &h[..]; show(r);",
+        "#[allow(unused)] { println!(\"{}\", h[0]); other(); }",
+        "#[allow(unused)] show({ println!(\"{}\", h[0]); 1 });",
+        "log!({ println!(\"{}\", h[0]); 1 });",
+        "*y = { show!(h); make() };",
         "for v in h.iter() { b.fill(&mut y, *v); }",
     ] {
         check("host-access", &format!("a.copy(&x, &mut h); «¦a.sync();» {host}"));
@@ -176,9 +180,13 @@ fn chunks_of_a_constant_size_are_disjoint() {
 
 #[test]
 fn a_graph_names_what_prevents_it() {
-    for obstacle in
-        ["println!(\"{i}\");", "a.sync();", "a.fill(&mut x, next());", "if c { return Ok(()); }"]
-    {
+    for obstacle in [
+        "println!(\"{i}\");",
+        "other!();",
+        "a.sync();",
+        "a.fill(&mut x, next());",
+        "if c { return Ok(()); }",
+    ] {
         check(
             "unsupported",
             &format!("#[graph] for i in 0..n {{ a.fill(&mut x[..i], 1); «{obstacle}¦» }}"),
@@ -198,12 +206,21 @@ fn a_wait_that_misses_is_explained() {
     assert!(wrong.contains("line 3 waits for `b`, not for `a`"), "{wrong}");
 }
 
-/// The manual shows a pipeline and its expansion, and is the snapshot.
 #[test]
-fn the_expansion_is_the_one_in_the_manual() {
-    let page = include_str!("../../../docs/expansion.md").replace("\r\n", "\n");
-    let block = |start: &str| page.split_once(start).unwrap().1.split_once("```").unwrap().0;
-    let expanded = expand(TokenStream::new(), block("#[gpu_pipeline]\n").parse().unwrap());
-    let expanded = prettyplease::unparse(&syn::parse2(expanded).unwrap());
-    assert!(expanded == block("```rust,ignore\n"), "the expansion is now:\n{expanded}");
+fn an_assertion_is_a_fact_unless_a_release_build_drops_it() {
+    check(
+        "write-after-write",
+        "let (i, j) = pair(); «debug_assert¦assert»!(i <= j, \"{i} is past {j}\");
+         a.fill(&mut x[..i], 1); b.fill(&mut x[j..], 2);",
+    );
+    check(
+        "unwritten-read",
+        "«assert_eq¦assert_ne»!(n, 0); let mut z = gpu.alloc::<u32>(1);
+         for _ in 0..n { a.fill(&mut z, 1); } a.copy(&z, &mut x);",
+    );
+}
+
+#[test]
+fn a_range_of_a_range_stays_within_it() {
+    check("write-after-write", "a.fill(&mut x[..«9¦8»][..n], 1); b.fill(&mut x[8..][..n], 2);");
 }

@@ -97,6 +97,30 @@ impl ToTokens for Arguments {
     }
 }
 
+/// What holds after `assert!`, `assert_eq!` or `assert_ne!`.
+pub fn asserted(expr: &Expr) -> Option<Expr> {
+    let Expr::Macro(syn::ExprMacro { mac, .. }) = expr else { return None };
+    let name = standard(mac).and(mac.path.segments.last())?.ident.to_string();
+    let op = match name.as_str() {
+        "assert" => return arguments(mac)?.exprs.into_iter().next(),
+        "assert_eq" => syn::BinOp::Eq(Default::default()),
+        "assert_ne" => syn::BinOp::Ne(Default::default()),
+        _ => return None,
+    };
+    let mut sides = arguments(mac)?.exprs.into_iter().map(Box::new);
+    Some(Expr::Binary(syn::ExprBinary {
+        attrs: Vec::new(),
+        left: sides.next()?,
+        op,
+        right: sides.next()?,
+    }))
+}
+
+/// A macro in statement position as an expression, which is how every later phase meets macros.
+pub fn expression(stmt: &syn::StmtMacro) -> Expr {
+    Expr::Macro(syn::ExprMacro { attrs: stmt.attrs.clone(), mac: stmt.mac.clone() })
+}
+
 /// The name and value of a format argument written `name = value`.
 pub fn named_argument(argument: &mut Expr) -> Option<(String, &mut Expr)> {
     let Expr::Assign(assign) = argument else { return None };

@@ -20,6 +20,7 @@ mod outline;
 mod parameter;
 mod path;
 mod purity;
+mod segment;
 mod source;
 mod survey;
 mod text;

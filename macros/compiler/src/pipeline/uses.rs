@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Macro, Pat};
+use syn::{Expr, Macro, Pat, Stmt};
 
 use super::form::{is_assignment, is_comparison};
 use super::macros::{self, Standard};
@@ -191,6 +191,13 @@ struct Parts<'a, U> {
 impl<U: Uses> VisitMut for Parts<'_, U> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         self.uses.walk(expr, Usage::Value, self.context);
+    }
+
+    fn visit_stmt_mut(&mut self, stmt: &mut Stmt) {
+        if let Stmt::Macro(invocation) = stmt {
+            *stmt = Stmt::Expr(macros::expression(invocation), invocation.semi_token);
+        }
+        visit_mut::visit_stmt_mut(self, stmt);
     }
 
     fn visit_local_mut(&mut self, local: &mut syn::Local) {

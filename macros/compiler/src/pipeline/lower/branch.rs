@@ -10,7 +10,8 @@ use super::statement::Destination;
 use crate::order::ir::{self, Cond, Op, SiteId};
 use crate::pipeline::form::pattern_literal;
 use crate::pipeline::names::{bare, is_cfg};
-use crate::pipeline::purity::{Segment, host_parts};
+use crate::pipeline::purity::host_parts;
+use crate::pipeline::segment::Segment;
 use crate::pipeline::text::Extent;
 use crate::pipeline::uses::Usage;
 

@@ -4,6 +4,7 @@
 //! again with the [`Verdict`], which it writes into the code as it goes.
 
 mod allocate;
+mod attributes;
 mod branch;
 mod condition;
 mod declare;
@@ -25,10 +26,10 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::attributes::take_allowance;
 use self::exit::Frame;
 use self::handle::Ring;
 use self::place::Target;
-pub use self::statement::take_allowance;
 pub use self::variables::Keys;
 use self::variables::Variables;
 use super::names::{Binding, BindingId, mentions};

@@ -63,7 +63,10 @@ impl Target {
 
     pub fn narrow(mut self, Bounds { start, end, .. }: Bounds) -> Self {
         let (offset, limit) = self.window.take().unwrap_or((ir::Expr::Const(0), None));
-        let end = end.map(|end| binary(Operator::Add, offset.clone(), end)).or(limit);
+        // The run time keeps a range within the range that it is taken from.
+        let ends =
+            end.map(|end| binary(Operator::Add, offset.clone(), end)).into_iter().chain(limit);
+        let end = ends.reduce(|end, limit| binary(Operator::Min, end, limit));
         self.window = match (binary(Operator::Add, offset, start), end) {
             (ir::Expr::Const(0), None) => None,
             window => Some(window),

@@ -9,7 +9,8 @@ use super::statement::Destination;
 use super::{Lowering, private};
 use crate::order::ir::{self, Cond, LabelId, Op, SiteId, VarId};
 use crate::pipeline::outline::SiteKind;
-use crate::pipeline::purity::{Segment, source_parts};
+use crate::pipeline::purity::source_parts;
+use crate::pipeline::segment::Segment;
 use crate::pipeline::source::Source;
 use crate::pipeline::text::Extent;
 

@@ -2,20 +2,23 @@
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::parse::{ParseStream, Parser};
+
 use syn::{Attribute, Block, Expr, Stmt};
 
+use super::attributes::{Attributes, has_cfg};
+use super::condition::not;
 use super::declare::{declared, is_statement};
 use super::exit::Frame;
 use super::{Lowering, Trust};
-use crate::order::ir::{EventId, Op, Slot, VarId};
+use crate::order::ir::{Cond, EventId, Op, Slot, VarId};
 use crate::pipeline::form::{self, Verb, any_part};
 use crate::pipeline::macros::{self, Standard};
 use crate::pipeline::names::{bare, is_cfg, mentions};
 use crate::pipeline::outline::SiteKind;
 use crate::pipeline::path::Path;
-use crate::pipeline::purity::{Segment, host_parts};
-use crate::pipeline::text::{Extent, text};
+use crate::pipeline::purity::{host_parts, is_pure};
+use crate::pipeline::segment::Segment;
+use crate::pipeline::text::Extent;
 
 /// What becomes of an expression's value.
 #[derive(Clone)]
@@ -27,61 +30,6 @@ pub enum Destination {
     Events(Vec<Slot<EventId>>),
     /// An integer, and whether it is a `usize`.
     Number(VarId, bool),
-}
-
-/// A statement's attributes, sorted.
-#[derive(Default)]
-struct Attributes {
-    /// Those that are rustc's business.
-    kept: TokenStream,
-    graph: Option<Attribute>,
-    may_be_needless: bool,
-}
-
-/// Takes `needless_sync` out of an `#[allow(..)]`, since rustc knows no such lint. Returns whether
-/// it was there.
-pub fn take_allowance(attribute: &mut Attribute) -> bool {
-    let syn::Meta::List(list) = &mut attribute.meta else { return false };
-    let parser = syn::punctuated::Punctuated::<syn::Meta, syn::Token![,]>::parse_terminated;
-    let Some(lints) = list.parse_args_with(parser).ok().filter(|_| list.path.is_ident("allow"))
-    else {
-        return false;
-    };
-    let is_ours = |lint: &syn::Meta| {
-        ["needless_sync", "gpu_pipeline::needless_sync"].contains(&text(lint).as_str())
-    };
-    let is_allowed = lints.iter().any(is_ours);
-    if is_allowed {
-        // An empty list would draw a warning.
-        let others = lints.iter().filter(|lint| !is_ours(lint));
-        list.tokens = quote!(unused_attributes #(, #others)*);
-    }
-    is_allowed
-}
-
-/// Whether there is a `#[cfg]` anywhere among the tokens.
-pub fn has_cfg(tokens: TokenStream) -> bool {
-    let mut after_hash = false;
-    tokens.into_iter().any(|token| {
-        let is_attribute = std::mem::replace(&mut after_hash, token.to_string() == "#");
-        let TokenTree::Group(group) = token else { return false };
-        let name = group.stream().into_iter().next().map(|first| first.to_string());
-        let is_cfg = matches!(name.as_deref(), Some("cfg" | "cfg_attr"));
-        (is_attribute && group.delimiter() == Delimiter::Bracket && is_cfg)
-            || has_cfg(group.stream())
-    })
-}
-
-/// Takes the attributes off a statement. syn hangs them on its leftmost operand.
-fn detach(stmt: &Stmt) -> Option<(Vec<Attribute>, Stmt)> {
-    let tokens = stmt.to_token_stream();
-    matches!(tokens.clone().into_iter().next(), Some(TokenTree::Punct(it)) if it.as_char() == '#')
-        .then_some(())?;
-    let parse =
-        |input: ParseStream| Ok((Attribute::parse_outer(input)?, Block::parse_within(input)?));
-    let (attributes, stmts) = parse.parse2(tokens).ok()?;
-    let [stmt] = <[Stmt; 1]>::try_from(stmts).ok()?;
-    Some((attributes, stmt))
 }
 
 impl Lowering<'_> {
@@ -168,22 +116,11 @@ impl Lowering<'_> {
         if matches!(stmt, Stmt::Item(_)) {
             return stmt.to_token_stream();
         }
-        let detached = detach(stmt);
-        let (written, stmt) =
-            detached.as_ref().map_or((&[][..], stmt), |(attributes, stmt)| (attributes, stmt));
+        let (attributes, stmt) = &Attributes::detach(stmt);
         (self.here, self.kind) = (Self::head(stmt), SiteKind::Statement);
-        let mut attributes = Attributes::default();
-        for mut attribute in written.iter().cloned() {
-            attributes.may_be_needless |= take_allowance(&mut attribute);
-            if attribute.path().is_ident("graph") {
-                attributes.graph = Some(attribute);
-            } else {
-                attribute.to_tokens(&mut attributes.kept);
-            }
-        }
         let outer = self.may_be_needless;
         self.may_be_needless |= attributes.may_be_needless;
-        let is_conditional = written.iter().any(is_cfg);
+        let is_conditional = attributes.is_conditional;
         let code = match stmt {
             Stmt::Local(local) => {
                 let value = local
@@ -195,7 +132,10 @@ impl Lowering<'_> {
                 {
                     self.conditional_local(local, &attributes.kept)
                 } else {
-                    attributes.graph.inspect(|graph| drop(self.refuse(graph, GRAPH_PLACE)));
+                    attributes
+                        .graph
+                        .as_ref()
+                        .inspect(|graph| drop(self.refuse(graph, GRAPH_PLACE)));
                     self.local(local, &attributes.kept)
                 }
             }
@@ -212,9 +152,11 @@ impl Lowering<'_> {
                     quote!(#kept { #value #semicolon } #semicolon)
                 }
             }
-            Stmt::Item(_) | Stmt::Macro(_) => {
-                self.refuse(stmt, "[unsupported] a macro here cannot have attributes")
-            }
+            Stmt::Macro(invocation) => self.statement(
+                &Stmt::Expr(macros::expression(invocation), invocation.semi_token),
+                destination,
+            ),
+            Stmt::Item(item) => item.to_token_stream(),
         };
         self.may_be_needless = outer;
         code
@@ -283,7 +225,7 @@ impl Lowering<'_> {
                  {reason}; move it out, or remove the attribute",
                 Extent::of(attribute).line()
             );
-            self.refuse(obstacle, message);
+            self.refuse(&obstacle, message);
             self.outline
                 .refusals
                 .last_mut()
@@ -330,7 +272,9 @@ impl Lowering<'_> {
                         || (self.follows(*id) && self.bindings[id.0].changeable)
                 };
                 survey.has_commands(expr)
-                    || any_part(expr, |part| is_exit(part) || is_panic(part))
+                    || any_part(expr, |part| {
+                        is_exit(part) || is_panic(part) || macros::asserted(part).is_some()
+                    })
                     || mentions(expr).iter().any(is_changeable)
             }
             _ => false,
@@ -363,11 +307,34 @@ impl Lowering<'_> {
                 self.fail();
                 code
             }
+            Expr::Macro(invocation)
+                if matches!(destination, Destination::Plain)
+                    && let Some(claim) = macros::asserted(inner) =>
+            {
+                self.assertion(invocation, &claim)
+            }
             _ if has_cfg(expr.to_token_stream()) && self.survey.has_commands(expr) => {
                 self.refuse(expr, CONDITIONAL)
             }
             _ => self.leaf_value(expr, destination),
         }
+    }
+
+    /// An assertion tells the proof its claim, where that is one that it can use.
+    fn assertion(&mut self, invocation: &syn::ExprMacro, claim: &Expr) -> TokenStream {
+        let mut pinned = invocation.clone();
+        if !is_pure(self.survey, claim) {
+            return self.simple(&Expr::Macro(pinned));
+        }
+        macros::pin_to_std(&mut pinned.mac);
+        let code = self.simple(&Expr::Macro(pinned));
+        let (holds, test) = self.condition(claim);
+        if holds == Cond::Unknown {
+            return code;
+        }
+        self.fail_if(not(holds));
+        // The assertion shows its own text, so the claim is evaluated again with exact arithmetic.
+        quote!({ #code; let _ = #test; })
     }
 
     fn leaf_value(&mut self, expr: &Expr, destination: &Destination) -> TokenStream {

@@ -234,6 +234,10 @@ impl<'ast> Visit<'ast> for Collector<'_> {
         }
     }
 
+    fn visit_stmt_macro(&mut self, stmt: &'ast syn::StmtMacro) {
+        Visit::visit_expr(self, &macros::expression(stmt));
+    }
+
     fn visit_macro(&mut self, mac: &'ast syn::Macro) {
         for argument in macros::arguments(mac).iter().flat_map(|list| &list.exprs) {
             Visit::visit_expr(self, argument);
@@ -242,6 +246,7 @@ impl<'ast> Visit<'ast> for Collector<'_> {
 
     fn visit_expr(&mut self, expr: &'ast Expr) {
         match expr {
+            Expr::Macro(_) => self.facts.conditions.extend(macros::asserted(expr)),
             Expr::Let(test) => self.matched(&test.pat, &test.expr),
             Expr::If(branch) => self.facts.conditions.push((*branch.cond).clone()),
             Expr::While(repeat) => self.facts.conditions.push((*repeat.cond).clone()),

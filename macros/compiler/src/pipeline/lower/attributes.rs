@@ -1,0 +1,84 @@
+//! The attributes of statements.
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Block, Stmt};
+
+use crate::pipeline::names::is_cfg;
+use crate::pipeline::text::text;
+
+/// A statement's attributes, sorted.
+#[derive(Default)]
+pub struct Attributes {
+    /// Those that are rustc's business.
+    pub kept: TokenStream,
+    pub graph: Option<Attribute>,
+    pub may_be_needless: bool,
+    /// One of them is `#[cfg]`.
+    pub is_conditional: bool,
+}
+
+impl Attributes {
+    /// Takes the attributes off a statement.
+    pub fn detach(stmt: &Stmt) -> (Self, Stmt) {
+        let mut sorted = Self::default();
+        let (written, stmt) = split(stmt).unwrap_or_else(|| (Vec::new(), stmt.clone()));
+        for mut attribute in written {
+            sorted.may_be_needless |= take_allowance(&mut attribute);
+            sorted.is_conditional |= is_cfg(&attribute);
+            if attribute.path().is_ident("graph") {
+                sorted.graph = Some(attribute);
+            } else {
+                attribute.to_tokens(&mut sorted.kept);
+            }
+        }
+        (sorted, stmt)
+    }
+}
+
+/// syn hangs a statement's attributes on its leftmost operand, so they are found among its tokens.
+fn split(stmt: &Stmt) -> Option<(Vec<Attribute>, Stmt)> {
+    let tokens = stmt.to_token_stream();
+    let first = tokens.clone().into_iter().next();
+    matches!(first, Some(TokenTree::Punct(it)) if it.as_char() == '#').then_some(())?;
+    let parse =
+        |input: ParseStream| Ok((Attribute::parse_outer(input)?, Block::parse_within(input)?));
+    let (attributes, stmts) = parse.parse2(tokens).ok()?;
+    let [stmt] = <[Stmt; 1]>::try_from(stmts).ok()?;
+    Some((attributes, stmt))
+}
+
+/// Takes `needless_sync` out of an `#[allow(..)]`, since rustc knows no such lint. Returns whether
+/// it was there.
+pub fn take_allowance(attribute: &mut Attribute) -> bool {
+    let syn::Meta::List(list) = &mut attribute.meta else { return false };
+    let parser = syn::punctuated::Punctuated::<syn::Meta, syn::Token![,]>::parse_terminated;
+    let Some(lints) = list.parse_args_with(parser).ok().filter(|_| list.path.is_ident("allow"))
+    else {
+        return false;
+    };
+    let is_ours = |lint: &syn::Meta| {
+        ["needless_sync", "gpu_pipeline::needless_sync"].contains(&text(lint).as_str())
+    };
+    let is_allowed = lints.iter().any(is_ours);
+    if is_allowed {
+        // An empty list would draw a warning.
+        let others = lints.iter().filter(|lint| !is_ours(lint));
+        list.tokens = quote!(unused_attributes #(, #others)*);
+    }
+    is_allowed
+}
+
+/// Whether there is a `#[cfg]` anywhere among the tokens.
+pub fn has_cfg(tokens: TokenStream) -> bool {
+    let mut after_hash = false;
+    tokens.into_iter().any(|token| {
+        let is_attribute = std::mem::replace(&mut after_hash, token.to_string() == "#");
+        let TokenTree::Group(group) = token else { return false };
+        let name = group.stream().into_iter().next().map(|first| first.to_string());
+        let is_cfg = matches!(name.as_deref(), Some("cfg" | "cfg_attr"));
+        (is_attribute && group.delimiter() == Delimiter::Bracket && is_cfg)
+            || has_cfg(group.stream())
+    })
+}

@@ -1,1 +1,17 @@
-//! The cases are under `tests/`.
+//! Compiles the code blocks of the manual as doctests. The other cases are under `tests/`.
+
+macro_rules! pages {
+    ($($name:ident $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "README.md",
+    expansion "docs/expansion.md",
+    kernels "docs/kernels.md",
+    rules "docs/rules.md",
+    runtime "docs/runtime.md",
+}

@@ -4,6 +4,7 @@ mod generate;
 mod judge;
 mod limits;
 mod messages;
+mod mutants;
 mod notation;
 mod random;
 mod scheduling;

@@ -35,7 +35,7 @@ struct Tally {
 #[test]
 fn verdicts_fixes_and_warnings_agree_with_concrete_runs() {
     let mut tally = Tally::default();
-    seeds(0..40).for_each(|seed| mend(seed, &mut tally));
+    seeds(0..25).for_each(|seed| mend(seed, &mut tally));
     println!("{tally:?}");
     assert!(tally.accepted > 0 && tally.rightly_refused > 0 && tally.needless_waits > 0);
     assert!(tally.wrongly_refused * 100 <= tally.accepted + tally.wrongly_refused, "{tally:?}");

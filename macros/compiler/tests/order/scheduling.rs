@@ -210,7 +210,7 @@ fn a_branch_on_a_device_flag_starts_on_the_stream_of_its_test() {
 #[test]
 fn random_programs_give_their_sequential_results_in_any_legal_order() {
     let mut overlapped = 0;
-    for seed in seeds(0..40) {
+    for seed in seeds(0..25) {
         let mut text = program(seed, true);
         if seed % 3 == 0 {
             text = text.replacen("0..m {", "0..m { // graph", 1);

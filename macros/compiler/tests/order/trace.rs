@@ -1,9 +1,9 @@
 //! Runs a program along one random path, with numbers for all its unknowns.
 //!
-//! It shares no code with the checker. An index picks a buffer from a list, and a range picks
-//! elements from a buffer.
+//! It shares no code with the checker. A range picks elements from a buffer. So does an index into
+//! a declared buffer, and any other index picks a buffer from a list.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -55,6 +55,7 @@ struct Run<'a> {
     vars: HashMap<VarId, i64>,
     flags: HashMap<FlagId, bool>,
     buffers: HashMap<Key, usize>,
+    declared: HashSet<Key>,
     lengths: Vec<i64>,
     fuel: u32,
     acts: Vec<Act>,
@@ -70,6 +71,7 @@ pub fn trace(program: &Program, seed: u64) -> Vec<Act> {
         vars: HashMap::new(),
         flags: HashMap::new(),
         buffers: HashMap::new(),
+        declared: HashSet::new(),
         lengths: Vec::new(),
         fuel: FUEL,
         acts: Vec::new(),
@@ -132,7 +134,9 @@ impl Run<'_> {
                 let len = len
                     .as_ref()
                     .map_or(Ok(self.rng.i64(0..=self.largest)), |len| self.eval(len))?;
+                require(len >= 0)?;
                 let key = self.key(place)?;
+                self.declared.insert(key.clone());
                 self.buffers.insert(key, self.lengths.len());
                 self.acts.extend((!written).then_some(Act::Unwritten(self.lengths.len())));
                 self.lengths.push(len);
@@ -267,6 +271,12 @@ impl Run<'_> {
 
     fn cells(&mut self, place: &Place) -> Result<(usize, Range<i64>), Exit> {
         let key = self.key(place)?;
+        if let (Some(Part::Index(_)), [parent @ .., index]) = (place.path.last(), &key.1[..])
+            && self.declared.contains(&(place.root, parent.to_vec()))
+        {
+            let buffer = self.buffer((place.root, parent.to_vec()));
+            return require(*index < self.lengths[buffer]).map(|()| (buffer, *index..index + 1));
+        }
         let buffer = self.buffer(key);
         let len = self.lengths[buffer];
         let Some(Part::Range(start, end)) = place.path.last() else { return Ok((buffer, 0..len)) };

@@ -97,3 +97,8 @@ fn control_flow_and_provisos() {
 fn needless_waits() {
     check_file(include_str!("programs/needless.txt"), true);
 }
+
+#[test]
+fn production_idioms() {
+    check_file(include_str!("programs/idioms.txt"), false);
+}

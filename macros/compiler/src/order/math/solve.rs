@@ -119,6 +119,7 @@ impl Math {
             self.introduce(bound.form, &mut problem);
         }
         self.multiply(&mut problem);
+        self.compare_multiples(&mut problem);
         for product in problem.unknowns.clone() {
             let range = self.product_range(&product);
             problem.certain.push((self.intern(vec![(product, 1)]).into(), range));
@@ -233,6 +234,35 @@ impl Math {
                 }
             }
         }
+    }
+
+    /// Chunks `p * c..` and `t * c..` meet only if `p` is near `t`, which no linear reasoning shows.
+    /// So where `p` is a past value, this splits on `p - t` and multiplies each case by `c`.
+    fn compare_multiples(&mut self, problem: &mut Problem) {
+        let pairs = problem.unknowns.iter().filter(|product| product.len() == 2);
+        let pairs: Vec<_> = pairs.flat_map(|p| [(p[0], p[1]), (p[1], p[0])]).collect();
+        let found = pairs.iter().find_map(|&(past, factor)| {
+            let is_past =
+                matches!(self.meaning(past), Atom::Past(_)) && self.atom_range(factor).lo >= 0;
+            let is_partner = |&&(other, same): &&(AtomId, AtomId)| {
+                is_past && same == factor && other != past && self.atom_leaves(other) == [other]
+            };
+            let other = pairs.iter().find(is_partner)?;
+            Some([past, other.0, factor].map(|atom| self.atom_term(atom)))
+        });
+        let Some([past, other, factor]) = found else { return };
+        let gap = self.sub(past, other);
+        let scaled = self.mul(gap, factor);
+        [gap, factor].iter().for_each(|term| self.introduce(term.form, problem));
+        let case = |distance: i64| {
+            let range =
+                if distance.abs() < 2 { Interval::ZERO } else { Interval::NATURAL.scale(distance) };
+            vec![
+                (self.plus(gap, -distance), range),
+                (self.add_multiple(scaled, factor, -distance), range),
+            ]
+        };
+        problem.choices.insert(0, [0, -1, 1, -2, 2].map(case).into());
     }
 
     /// Leaves out the constraints that do not fit.

@@ -10,6 +10,7 @@ use crate::order::math::{Atom, Bound, Claim, Facts, Form, Interval, Math, Name};
 use crate::order::survey::{Extent, Survey};
 
 const MAX_CUTS: usize = 12;
+const NEAR_ZERO: i64 = 64;
 
 /// For each form that the program tests, the values `c` where it tells `c` from `c + 1`.
 #[derive(Default)]
@@ -35,17 +36,21 @@ impl Cuts {
         self.widen(form, Interval { hi: i64::MIN, ..range }, range)
     }
 
-    /// Holds both ranges. An end that has moved jumps to just past the next cut, or goes, so that
-    /// it can move only a few times.
+    /// Holds both ranges. An end that has moved away from zero jumps to just past the next cut, or
+    /// goes, so that it can move only a few times. One that nears zero has only so far to go.
     pub fn widen(&self, form: Form, old: Interval, new: Interval) -> Interval {
         let cuts = || self.0.get(&form).into_iter().flatten().copied();
-        let below = || cuts().filter(|&lo| lo <= new.lo).max().unwrap_or(i64::MIN);
-        let above =
-            || cuts().map(|cut| cut + 1).filter(|&hi| hi >= new.hi).min().unwrap_or(i64::MAX);
-        Interval {
-            lo: if new.lo < old.lo { below() } else { old.lo },
-            hi: if new.hi > old.hi { above() } else { old.hi },
-        }
+        let lo = match new.lo {
+            lo if lo >= old.lo => old.lo,
+            lo @ 0.. => lo.min(NEAR_ZERO),
+            lo => cuts().filter(|&cut| cut <= lo).max().unwrap_or(i64::MIN),
+        };
+        let hi = match new.hi {
+            hi if hi <= old.hi => old.hi,
+            hi @ ..=0 => hi.max(-NEAR_ZERO),
+            hi => cuts().map(|cut| cut + 1).filter(|&past| past >= hi).min().unwrap_or(i64::MAX),
+        };
+        Interval { lo, hi }
     }
 }
 

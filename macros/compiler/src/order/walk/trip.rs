@@ -17,6 +17,8 @@ struct Shift<'a> {
     substitution: Substitution,
     /// How the new leaves relate to the old, beyond what the substitution shows.
     links: Vec<Claim>,
+    /// Each new leaf that is only linked, with its value in the old terms.
+    successors: Vec<(Term, Term)>,
     survey: &'a Survey<'a>,
     cuts: &'a Cuts,
     math: &'a mut Math,
@@ -43,6 +45,7 @@ impl Walker<'_> {
             extent: lp.extent,
             substitution: Substitution::default(),
             links: Vec::new(),
+            successors: Vec::new(),
             survey: self.survey,
             cuts: &self.cuts,
             math: &mut self.math,
@@ -137,6 +140,7 @@ impl Shift<'_> {
         let new = self.math.atom_term(leaf);
         let mut candidates = old.iter().filter(|&&old| old == leaf).chain(&old);
         if !candidates.any(|&old| self.invert(value, old, new)) {
+            self.successors.push((new, value));
             let restated = self.restate(value);
             self.links.push(self.math.equal(new, restated));
             // After `at = min(at + size, n)`, whatever lay beyond that minimum lies beyond `at`.
@@ -159,7 +163,11 @@ impl Shift<'_> {
         if self.substitution.replaces(old) {
             return false;
         }
-        let Some(root) = self.math.solve_for(value, old) else { return false };
+        let root = self.math.solve_for(value, old);
+        // An amount such as `list[l].len()` would leave one more atom behind on every trip.
+        let is_plain =
+            |root: &Term| self.math.is_linear(root.form) || !self.has_old_leaf(root.form);
+        let Some(root) = root.filter(is_plain) else { return false };
         let term = self.math.atom_term(old);
         let distance = self.math.sub(term, root);
         let sign = if distance == value { 1 } else { -1 };
@@ -226,9 +234,12 @@ impl Shift<'_> {
                 return Revision::Keep;
             }
             self.math.spend(16);
-            let restated = self.frozen(mark, &world.facts).and_then(|mut mark| {
+            let restated = self.frozen(mark, &world.facts).and_then(|(mut mark, sequels)| {
                 self.pin(&mut mark.guard, &mut known);
-                Some(Mark { guard: self.restate_guard(&mark.guard, &stale)?, age, ..mark })
+                let guard = self.restate_guard(&mark.guard, &stale)?;
+                let guard =
+                    sequels.into_iter().try_fold(guard, |guard, claim| guard.with(claim))?;
+                Some(Mark { guard, age, ..mark })
             });
             restated.into()
         });
@@ -240,14 +251,15 @@ impl Shift<'_> {
     }
 
     /// A mark whose region mentions no old leaf, and whose guard ties it to those that it did.
-    fn frozen(&mut self, mark: &Mark, facts: &Facts) -> Option<Mark> {
+    /// With it comes what its private leaves say of the new ones.
+    fn frozen(&mut self, mark: &Mark, facts: &Facts) -> Option<(Mark, Vec<Claim>)> {
         let mut mark = mark.clone();
         let mut leaves: Vec<_> =
             mark.region.terms().flat_map(|t| self.old_leaves(t.form)).collect();
         leaves.sort_unstable();
         leaves.dedup();
         if leaves.is_empty() {
-            return Some(mark);
+            return Some((mark, Vec::new()));
         }
         let mut freeze = Substitution::default();
         let mut ties = Vec::new();
@@ -262,13 +274,20 @@ impl Shift<'_> {
         for &bound in facts.bounds().iter().chain(mark.guard.bounds()) {
             let old = self.old_leaves(bound.form);
             let is_useful = self.math.is_linear(bound.form)
-                || self.math.as_modulo(bound.form).is_some()
+                || self.math.as_atom(bound.form).is_some()
                 || self.cuts.is_tested(bound.form);
             if is_useful && !old.is_empty() && old.iter().all(|leaf| leaves.contains(leaf)) {
                 ties.push(self.math.substitute_bound(bound, &mut freeze));
             }
         }
-        ties.into_iter().all(|tie| mark.guard.add(tie)).then_some(mark)
+        let mut sequels = Vec::new();
+        for &(new, value) in &self.successors {
+            let value = self.math.substitute(value, &mut freeze);
+            if !self.has_old_leaf(value.form) {
+                sequels.push(self.math.equal(new, value));
+            }
+        }
+        ties.into_iter().all(|tie| mark.guard.add(tie)).then_some((mark, sequels))
     }
 
     /// Forgets an earlier use of a private leaf, which a swap can leave behind.

@@ -57,6 +57,20 @@ fn each_fault_says_what_and_where() {
     }
 }
 
+#[test]
+fn of_neighbouring_faults_the_first_is_reported() {
+    #[gpu_kernel]
+    fn three(x: &[u32], #[out] y: &mut [u32], at: [usize; 3]) {
+        let [a, b, c] = at;
+        y[c] = x[a] + x[b];
+    }
+    let run = |at| map(|x, y| three(x, y, at), &[1, 2], 1, 1);
+    message(run([5, 6, 7]), &["index 5 is out of bounds for `x`"]);
+    message(run([0, 6, 7]), &["index 6 is out of bounds for `x`"]);
+    message(run([0, 1, 7]), &["index 7 is out of bounds for `y`"]);
+    assert_eq!(run([0, 1, 0]).unwrap(), [3]);
+}
+
 #[gpu_fn]
 fn element(x: &[u32], i: usize) -> u32 {
     x[i]

@@ -132,6 +132,7 @@ template <class T, usize N> FN Slice<T> slice(Array<T, N>* array) { return array
 template <class R> FN usize len(R r) { return slice(r).length; }
 template <class R> FN bool is_empty(R r) { return len(r) == 0; }
 template <class R> FN auto get_unchecked(R r, usize i, Site = {}) { return slice(r).items + i; }
+template <class R> FN bool within(R r, usize i, Site) { return i < len(r); }
 template <class R> FN auto index(R r, usize i, Site site) {
     if (i >= len(r)) fail(site, INDEX, i, len(r));
     return get_unchecked(r, i);

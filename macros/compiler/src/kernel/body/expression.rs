@@ -83,7 +83,9 @@ impl Body {
     fn name(&mut self, expr: &Expr, path: &syn::Path) -> Code {
         match self.named_variable(expr) {
             Some((ident, cuda, false)) => Code { rust: ident.into_token_stream(), cuda },
-            Some((ident, cuda, true)) => self.now(Code { rust: ident.into_token_stream(), cuda }),
+            Some((ident, cuda, true)) => {
+                self.snapshot(Code { rust: ident.into_token_stream(), cuda })
+            }
             None if ends_in(path, "None") => self.braces(&quote!(#expr), path.span(), ""),
             None => self.holes.constant(expr),
         }

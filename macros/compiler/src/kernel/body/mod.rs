@@ -7,6 +7,7 @@
 mod attributes;
 mod builtin;
 mod call;
+mod checks;
 mod control;
 mod expression;
 mod holes;
@@ -133,6 +134,7 @@ struct Body {
     holes: Holes,
     /// The C++ statements so far, not yet indented.
     lines: Vec<String>,
+    run: Option<checks::Run>,
     /// Those in scope, innermost last.
     variables: Vec<Variable>,
     targets: Vec<Target>,
@@ -188,7 +190,9 @@ impl Body {
     /// Translates something, and takes back its C++ statements.
     fn apart<T>(&mut self, translate: impl FnOnce(&mut Self) -> T) -> (T, Vec<String>) {
         let start = self.lines.len();
+        self.run = None;
         let result = translate(self);
+        self.run = None;
         (result, self.lines.split_off(start))
     }
 
@@ -243,6 +247,13 @@ impl Body {
     /// Evaluates a call at this point in C++.
     fn now(&mut self, call: Code) -> Code {
         Code { cuda: self.temporary(&call.cuda), rust: call.rust }
+    }
+
+    /// Like [`Self::now`], for something that only reads.
+    fn snapshot(&mut self, read: Code) -> Code {
+        let code = self.now(read);
+        self.note_harmless(&code.cuda);
+        code
     }
 
     /// Evaluates a call that can fault. On the CPU, a fault is an `Err` to pass on.

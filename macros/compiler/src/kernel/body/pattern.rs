@@ -45,6 +45,7 @@ impl Body {
         for (ident, mutable, value) in matching.bindings {
             let name = self.declare(&ident, mutable, matching.may_bind_references);
             self.line(format!("auto {name} = {value};"));
+            self.note_harmless(&name);
         }
         matching.loads
     }

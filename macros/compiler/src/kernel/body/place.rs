@@ -10,7 +10,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprBinary, ExprIndex, ExprRange, Ident, UnOp};
 
 use super::expression::compound_operator;
-use super::{Body, Code, error, generated, names, runtime, unparenthesised};
+use super::{Body, Code, cuda_list, error, generated, names, runtime, unparenthesised};
 use crate::kernel::signature::self_stand_in;
 
 /// A reference to a place.
@@ -122,6 +122,9 @@ impl Body {
         arguments.push(self.holes.site(at, &place.name));
         let call = self.pure(name, at, &arguments);
         place.code = self.fallible(call, at);
+        if name == "index" && self.named_variable(&index.expr).is_some() {
+            self.note_check(&place.code.cuda, cuda_list(&arguments));
+        }
         Ok(place)
     }
 
@@ -148,7 +151,7 @@ impl Body {
     /// Reads a place with the runtime's `load`, or another function like it.
     pub(super) fn read(&mut self, expr: &Expr, load: &TokenStream, at: Span) -> syn::Result<Code> {
         let Code { rust, cuda } = self.place(expr, false)?.code;
-        Ok(self.now(Code {
+        Ok(self.snapshot(Code {
             rust: quote_spanned!(generated(at)=> #load(#rust)),
             cuda: format!("*{cuda}"),
         }))

@@ -1,0 +1,31 @@
+#![forbid(unsafe_code)]
+
+use gpu_pipeline::prelude::*;
+use gpu_pipeline::{InOut, Launch};
+
+#[gpu_fn]
+fn noisy(a: f32) -> f32 {
+    println!("{a}");
+    a
+}
+
+#[gpu_kernel]
+fn functional(x: &mut [f32]) {
+    let double = |a| a * 2.0;
+    x[0] = x.iter().sum();
+}
+
+#[gpu_kernel(ptx = "")]
+unsafe fn foreign(x: &[f32]);
+
+// Neither caller draws an error.
+#[gpu_kernel]
+fn calls(x: &mut [f32]) {
+    x[0] = noisy(x[0]);
+}
+
+pub fn launches(x: InOut<'_, f32>) -> Launch<'_> {
+    functional(x)
+}
+
+fn main() {}

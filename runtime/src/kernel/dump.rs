@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::launch::Kernel;
+use super::launch::{Code, Kernel};
 use super::program::{Image, Program};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
@@ -42,6 +42,15 @@ pub(super) fn program(program: &Program) -> Result<()> {
         let message = format!("cannot write to {folder}: {error}; change or unset {VARIABLE}");
         Error::new(ErrorKind::Setup, message)
     })
+}
+
+/// Enough of a dumped kernel to compile it.
+pub(crate) fn read(file: &str) -> (Kernel, Program) {
+    let (options, text) = file.split_once('\n').unwrap_or_default();
+    let options = options.split_whitespace().skip(1).map(String::from).collect();
+    let (name, image) = ("dumped", Image::Source { text: text.into(), headers: &[], options });
+    let program = Program { image, entry: String::new(), parameters: vec![], name, sites: vec![] };
+    (Kernel { name, block: None, code: Code::Generated(|_| Ok(())) }, program)
 }
 
 fn write(folder: &Path, name: &str, text: &str) -> std::io::Result<()> {

@@ -19,7 +19,7 @@
 pub(crate) mod builtins;
 pub(crate) mod cpu;
 mod cuda;
-mod dump;
+pub(crate) mod dump;
 mod fault;
 mod foreign;
 pub(crate) mod grid;

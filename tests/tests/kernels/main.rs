@@ -4,6 +4,7 @@
 //! `cargo test --test kernels -- --ignored as_host_cpp`.
 
 mod cooperation;
+mod cubins;
 mod differential;
 mod faults;
 mod foreign;

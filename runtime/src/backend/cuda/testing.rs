@@ -7,7 +7,7 @@ use super::features::Features;
 use super::{function, helpers, open_with};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::kernel::launch::Kernel;
+use crate::kernel::dump;
 use crate::stats::Counters;
 
 /// With no driver to match, NVRTC may be of this major version or an earlier one.
@@ -24,25 +24,24 @@ pub fn open_without(features: &str) -> Result<Gpu> {
     Ok(Gpu::from_backend(backend, counters))
 }
 
-/// The device code of each variant of a kernel, for an architecture such as 90. It needs no GPU.
+/// The device code of each variant of a kernel that `GPU_PIPELINE_DUMP` wrote, for an architecture
+/// such as 90. It needs no GPU.
 ///
 /// # Errors
 ///
 /// If NVRTC is missing or refuses the source.
-pub fn compile_kernel(kernel: &'static Kernel, architecture: u32) -> Result<Vec<Vec<u8>>> {
-    let (program, platform) =
-        (kernel.program()?, Platform { architecture, driver_major: NEWEST_CUDA });
-    let variants = [false].into_iter().chain(kernel.is_generated().then_some(true));
-    variants
-        .map(|counted| Ok(function::binary_of(kernel, &program, counted, platform)?.image))
-        .collect()
+pub fn compile_dump(file: &str, architecture: u32) -> Result<Vec<Vec<u8>>> {
+    let (kernel, program) = dump::read(file);
+    let platform = Platform { architecture, driver_major: NEWEST_CUDA };
+    let compile = |counted| Ok(function::binary_of(&kernel, &program, counted, platform)?.image);
+    [false, true].into_iter().map(compile).collect()
 }
 
 /// The same for the back end's own kernels.
 ///
 /// # Errors
 ///
-/// As for [`compile_kernel`].
+/// As for [`compile_dump`].
 pub fn compile_helpers(architecture: u32) -> Result<Vec<Vec<u8>>> {
     let platform = Platform { architecture, driver_major: NEWEST_CUDA };
     helpers::MODULES

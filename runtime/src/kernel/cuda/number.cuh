@@ -35,6 +35,13 @@ template <> struct OfSize<16> { typedef u128 Unsigned; typedef i128 Signed; type
 template <class T> using Unsigned = typename OfSize<sizeof(T)>::Unsigned;
 template <class T> using Wide = typename OfSize<sizeof(T)>::Wide;
 
+// A constant infinity or NaN. Before version 13, NVRTC may have no constant form of a bit cast.
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ < 13
+#define NOT_FINITE(T, bits, numerator) (T(numerator) / T(0))
+#else
+#define NOT_FINITE(T, bits, numerator) __builtin_bit_cast(T, Unsigned<T>(bits))
+#endif
+
 template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64> || is_half<T>;
 template <class T> constexpr bool is_signed = same<T, typename OfSize<sizeof(T)>::Signed>;

@@ -73,7 +73,8 @@ fn spell<T: FloatOps + LowerExp>(value: T, ty: &str, suffix: &str) -> String {
         return format!("({value:e}{suffix})");
     }
     let bits: u64 = cast(T::to_bits(value));
-    format!("__builtin_bit_cast({ty}, Unsigned<{ty}>({bits:#x}ull))")
+    let numerator = if T::is_nan(value) { 0 } else { cast::<i32, T>(T::signum(value)) };
+    format!("NOT_FINITE({ty}, {bits:#x}ull, {numerator})")
 }
 
 macro_rules! float {

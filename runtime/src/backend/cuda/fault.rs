@@ -31,8 +31,8 @@ struct History {
     first_call: u64,
     /// A record that was cleared before all of its calls had heard of it, and those calls.
     earlier: Option<(FaultRecord, Range<u64>)>,
-    /// The calls whose fences have reported a fault.
-    told: Vec<u64>,
+    /// The latest call whose fence has reported a fault, which it does for earlier calls too.
+    told: Option<u64>,
 }
 
 /// Which of a lane's faults a fence answers for.
@@ -68,11 +68,11 @@ impl Faults {
     pub fn is_reported(&self) -> bool {
         self.is_raised() && {
             let history = lock(&self.history);
-            history.told.iter().any(|&call| call >= history.first_call)
+            history.told >= Some(history.first_call)
         }
     }
 
-    /// For a fence that has been reached: fails once for each call that a fault is charged to.
+    /// For a fence that has been reached: fails if a fault is charged to it and is still news.
     pub fn report(&self, charge: Charge) -> Result<()> {
         let mut history = lock(&self.history);
         let record = match &history.earlier {
@@ -82,10 +82,10 @@ impl Faults {
         };
         let is_charged =
             record[0] != 0 && charge.kernels & Charge::bit_of((record[0] >> 32) as u32) != 0;
-        if !is_charged || history.told.contains(&charge.call) {
+        if !is_charged || history.told >= Some(charge.call) {
             return Ok(());
         }
-        history.told.push(charge.call);
+        history.told = Some(charge.call);
         Err(self.context.explain(record))
     }
 
@@ -100,7 +100,6 @@ impl Faults {
     pub fn set_aside(&self, call: u64) {
         let mut history = lock(&self.history);
         let calls = std::mem::replace(&mut history.first_call, call)..call;
-        history.told.retain(|told| calls.contains(told));
         history.earlier = Some((self.clear(), calls));
     }
 

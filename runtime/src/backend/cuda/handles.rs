@@ -3,7 +3,8 @@
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::context::Context;
 use super::driver::{self, Handle, cu, sys};
@@ -77,25 +78,32 @@ pub(super) struct Event {
     context: &'static Context,
     raw: Handle<sys::CUevent_st>,
     timed: bool,
+    /// Whether the host has seen it happen.
+    reached: AtomicBool,
 }
 
 impl Event {
     pub fn after(stream: &Stream) -> Result<Self> {
         let pooled = lock(&stream.context.pools.events).pop();
         let raw = pooled.map_or_else(|| create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING), Ok)?;
-        let event = Self { context: stream.context, raw, timed: false };
+        let event = Self { context: stream.context, raw, timed: false, reached: false.into() };
         stream.record(&event).map(|()| event)
     }
 
     pub fn timed_after(stream: &Stream) -> Result<Self> {
         let raw = create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
-        let event = Self { context: stream.context, raw, timed: true };
+        let event = Self { context: stream.context, raw, timed: true, reached: false.into() };
         stream.record(&event).map(|()| event)
     }
 
     pub fn sync(&self) -> Result<()> {
         // SAFETY: the handle is alive.
-        unsafe { cu!(cuEventSynchronize(self.raw.0)) }
+        unsafe { cu!(cuEventSynchronize(self.raw.0)) }.map(|()| self.reached.store(true, Release))
+    }
+
+    /// Whether any thread has waited for it. This does not ask the driver.
+    pub fn is_reached(&self) -> bool {
+        self.reached.load(Acquire)
     }
 
     /// True also if the work has failed.

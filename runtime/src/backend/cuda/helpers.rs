@@ -38,9 +38,7 @@ impl Helper {
 
 /// Defines `GP_PROLOGUE`, with which every kernel that cooperates begins.
 pub(super) fn with_prologue(text: &str) -> String {
-    let define =
-        if super::tune::knob!("K_WAIT_FIRST", 0) == 1 { "#define WAIT_FIRST\n" } else { "" };
-    [define, include_str!("prologue.cuh"), text].concat()
+    [include_str!("prologue.cuh"), text].concat()
 }
 
 /// Compiles the module that holds `member`.

@@ -162,7 +162,6 @@ impl Issuer {
     ) -> Result<()> {
         let (stream, before) = self.queues.work_after(stream, Some(call))?;
         let is_early = self.features.pdl
-            && super::tune::knob!("K_STREAM_PDL", 1) == 1
             && before.is_some_and(|before| call.may_follow_early(&before, self.context));
         // SAFETY: zeros are a valid attribute.
         let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };

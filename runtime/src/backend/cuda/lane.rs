@@ -78,6 +78,10 @@ impl Lane for CudaLane {
             self.drain();
             self.issuer.faults.set_aside(self.issuer.charge.call);
         }
+        self.issuer.queues.catch_up();
+        if self.issuer.queues.are_all_idle() && !self.issuer.faults.is_raised() {
+            self.issuer.charge.kernels = 0;
+        }
     }
 
     fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()> {
@@ -119,12 +123,15 @@ impl Lane for CudaLane {
 
     fn sync(&mut self, target: Target) -> Result<()> {
         let _bound = self.issuer.context.bind()?;
-        for point in self.unfinished(target) {
-            self.issuer.queues.sync(point)?;
-        }
+        match target {
+            Target::Stream(stream) => self.issuer.sync(stream),
+            _ => {
+                self.unfinished(target).iter().try_for_each(|&point| self.issuer.queues.sync(point))
+            }
+        }?;
         self.cache.note_wait(&mut self.issuer.queues);
         let reported = self.issuer.report_faults();
-        if self.unfinished(Target::All).is_empty() {
+        if self.issuer.queues.are_all_idle() {
             (self.issuer.watch, self.issuer.charge.kernels) = (Watch::default(), 0);
         }
         reported

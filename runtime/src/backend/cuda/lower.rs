@@ -23,7 +23,6 @@ use crate::segment::{Op, Rows, Segment, StreamIndex, Use};
 
 /// A fill kernel writes up to this many bytes of each element.
 const PATTERN_BYTES: usize = 16;
-const HELPER_BLOCK: u64 = 256;
 
 /// One lane's means of lowering.
 pub(super) struct Lowering {
@@ -231,10 +230,11 @@ impl Lowering {
     }
 
     fn helper_shape(&self, items: u64) -> Shape {
-        let blocks = items.min(4 * self.context.resident_threads).div_ceil(HELPER_BLOCK) as u32;
+        let blocks =
+            items.min(4 * self.context.resident_threads).div_ceil(knob!("K_BLOCK", 256)) as u32;
         Shape {
             blocks: [blocks, 1, 1],
-            threads: [items.min(HELPER_BLOCK) as u32, 1, 1],
+            threads: [items.min(knob!("K_BLOCK", 256)) as u32, 1, 1],
             shared_bytes: 0,
         }
     }

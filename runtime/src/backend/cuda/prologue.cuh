@@ -3,10 +3,6 @@
 // finish before an earlier one, and the order stays transitive.
 #if __CUDA_ARCH__ < 900
 #define GP_PROLOGUE
-#elif defined(WAIT_FIRST)
-#define GP_PROLOGUE                                     \
-    asm volatile("griddepcontrol.wait;" ::: "memory");  \
-    asm volatile("griddepcontrol.launch_dependents;");
 #else
 #define GP_PROLOGUE                                     \
     asm volatile("griddepcontrol.launch_dependents;");  \

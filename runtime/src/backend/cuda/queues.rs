@@ -105,6 +105,32 @@ impl Queues {
         self.is_finished(end)
     }
 
+    /// Whether the host has waited for every stream.
+    pub fn are_all_idle(&self) -> bool {
+        self.queues.iter().all(|queue| queue.finished >= queue.issued)
+    }
+
+    /// Takes note of the waits that were made through fences.
+    pub fn catch_up(&mut self) {
+        for index in 0..self.queues.len() {
+            let Queue { events, issued, finished, .. } = &self.queues[index];
+            let is_end =
+                |(position, event): &(u64, Arc<Event>)| position == issued && event.is_reached();
+            if finished < issued && events.back().is_some_and(is_end) {
+                self.finish(index);
+            }
+        }
+    }
+
+    /// Notes that all of a stream has finished, and so has all that it waited for.
+    fn finish(&mut self, index: usize) {
+        self.queues[index].finished = self.queues[index].issued;
+        for other in 0..self.queues[index].seen.len() {
+            let seen = self.queues[index].seen[other];
+            self.queues[other].finished = self.queues[other].finished.max(seen);
+        }
+    }
+
     /// The stream on which to put one piece of work.
     pub fn work(&mut self, stream: StreamIndex) -> Result<&Stream> {
         self.work_after(stream, None).map(|(stream, _)| stream)
@@ -193,11 +219,7 @@ impl Queues {
             return Ok(());
         }
         queue.stream(context)?.sync()?;
-        queue.finished = queue.issued;
-        for other in 0..queue.seen.len() {
-            let seen = self.queues[usize::from(point.stream)].seen[other];
-            self.queues[other].finished = self.queues[other].finished.max(seen);
-        }
+        self.finish(point.stream.into());
         Ok(())
     }
 

@@ -57,7 +57,7 @@ pub(super) struct Recorder {
     spares: Spares,
     bodies: Bodies,
     loops: Vec<Loop>,
-    /// Launches, copies and fills: all of the call's, and those that have been submitted.
+    /// Launches, copies, fills and waits: all of the call's, and those that have been submitted.
     work: usize,
     submitted_work: usize,
     graph_depth: u32,

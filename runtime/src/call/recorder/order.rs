@@ -79,6 +79,7 @@ impl Recorder {
     }
 
     pub fn wait(&mut self, stream: StreamIndex, point: Point, site: Site) -> Result<()> {
+        self.work += 1;
         if self.bodies.is_open() {
             return self.wait_in_body(stream, point, site);
         }

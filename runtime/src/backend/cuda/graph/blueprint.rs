@@ -126,7 +126,7 @@ impl<'a> Drafter<'a> {
 
     fn branches(&self, index: usize, test: Test) -> Vec<Blueprint> {
         let otherwise = (test.otherwise < test.end).then_some(test.otherwise..test.end);
-        let ranges = [index + 1..test.otherwise].into_iter().chain(otherwise);
+        let ranges = std::iter::once(index + 1..test.otherwise).chain(otherwise);
         let body = |range| Vec::from_iter(self.commands.outermost(range));
         ranges.map(|range| Blueprint::of(self.commands, &body(range))).collect()
     }

@@ -150,10 +150,16 @@ impl Instance {
                 // SAFETY: the nodes are of this graph.
                 Work::Call(captured) => (unsafe { captured.add_to(graph, &after) }?, None),
                 Work::Kernel(call, words) => {
-                    // Only the links of a plain chain, which are what a stream would allow.
+                    let may_overlap = |&before: &usize| {
+                        added[before].1.is_some_and(|k| call.may_follow_early(&k, self.context))
+                    };
+                    let mode = crate::backend::cuda::tune::knob!("K_EDGES", 1);
                     let is_early = issuer.features.pdl_edges
-                        && matches!(node.after[..], [only] if blueprint.nodes[only].followers == 1
-                            && added[only].1.is_some_and(|k| call.may_follow_early(&k, self.context)));
+                        && (mode & 2 != 0 || node.after.len() == 1)
+                        && (mode & 4 != 0
+                            || node.after.iter().all(|&b| blueprint.nodes[b].followers == 1))
+                        && !node.after.is_empty()
+                        && node.after.iter().all(may_overlap);
                     (add_kernel(graph, &after, is_early, &call, &words)?, Some(call))
                 }
             };
@@ -272,7 +278,7 @@ fn add_kernel(
     with_parameters(call, words, |parameters| unsafe {
         cu!(cuGraphAddKernelNode_v2(&mut raw, graph, first_of(in_full), in_full.len(), parameters))
     })?;
-    if is_early {
+    for before in &after[in_full.len()..] {
         let edge = sys::CUgraphEdgeData {
             from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
             to_port: 0,
@@ -280,7 +286,7 @@ fn add_kernel(
             reserved: [0; 5],
         };
         // SAFETY: both are kernel nodes of this graph.
-        unsafe { cu!(cuGraphAddDependencies_v2(graph, &after[0], &raw, &edge, 1)) }?;
+        unsafe { cu!(cuGraphAddDependencies_v2(graph, before, &raw, &edge, 1)) }?;
     }
     Ok(raw)
 }

@@ -8,7 +8,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blueprint::Blueprint;
 use crate::backend::cuda::command::{Action, Commands, Fit};
-use crate::backend::cuda::tune::knob;
 use crate::segment::StreamIndex;
 
 /// With this many stretches of work between records and waits, launch costs outweigh one barrier.
@@ -109,7 +108,7 @@ impl Planner<'_> {
     fn add_run(&mut self, run: Run) {
         let is_test = |&index: &usize| matches!(self.commands.list[index].action, Action::Test(_));
         let work = run.iter().filter(|&&index| self.is_work(index)).count();
-        let fewest = if self.reach == Reach::Forced { 1 } else { knob!("K_FEWEST", 2) as usize };
+        let fewest = if self.reach == Reach::Forced { 1 } else { 2 };
         if work >= fewest || run.iter().any(is_test) {
             self.pieces.push(Piece::Run(run));
         } else {

@@ -80,7 +80,8 @@ impl Replayer {
         Ok(())
     }
 
-    /// Puts a graph with the commands' arguments first, unless streams would be better.
+    /// Puts a graph with the commands' arguments first, unless the driver refuses. Even to patch
+    /// every node costs less than to launch each on a stream.
     fn prepare(&mut self, commands: &Commands, issuer: &mut Issuer) -> bool {
         if self.refused {
             return false;
@@ -96,9 +97,6 @@ impl Replayer {
             self.versions.len() < MOST_VERSIONS && self.nodes() + self.size <= MOST_NODES;
         let deserves_graph = has_room && self.note_miss(commands);
         if !deserves_graph && let Some((place, changed)) = self.nearest(commands) {
-            if self.is_cheaper_on_streams(changed.len()) {
-                return false;
-            }
             self.versions[..=place].rotate_right(1);
             if self.patch(&changed, commands, issuer).inspect_err(debug).is_ok() {
                 return true;
@@ -136,12 +134,6 @@ impl Replayer {
         let changes =
             |version: &Version| Vec::from_iter(version.changes(&self.variables, commands));
         self.versions.iter().map(changes).enumerate().rev().min_by_key(|(_, changed)| changed.len())
-    }
-
-    /// In halves of a plain launch, a patch costs about one and a graph's launch about three.
-    fn is_cheaper_on_streams(&self, changed: usize) -> bool {
-        let has_test = self.size > self.variables.len();
-        !has_test && self.size > 1 && knob!("K_LAUNCH_COST", 3) as usize + changed > 2 * self.size
     }
 
     fn patch(&mut self, changed: &[usize], commands: &Commands, issuer: &mut Issuer) -> Result<()> {

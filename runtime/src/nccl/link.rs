@@ -26,6 +26,7 @@ const SPIN: Duration = Duration::from_millis(2);
 
 pub(super) struct Watched {
     link: Arc<Mutex<Link>>,
+    ordinal: usize,
     /// The thread ends when the sender is dropped.
     watcher: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -67,19 +68,19 @@ impl Watched {
         let thread = builder.spawn(move || watch(&theirs, ordinal, &stopped)).map_err(|cause| {
             Error::new(ErrorKind::Setup, format!("cannot start a thread to watch NCCL: {cause}"))
         })?;
-        Ok(Self { link, watcher: Some((stop, thread)) })
+        Ok(Self { link, ordinal, watcher: Some((stop, thread)) })
     }
 
     /// Makes one call of NCCL, which queues work on `stream`.
     pub fn issue(&self, stream: RawStream, call: impl FnOnce(&Api, Raw) -> Status) -> Result<()> {
-        let mut link = lock(&self.link);
-        link.alarm.check()?;
         // SAFETY: it is the stream of the step that is being issued.
-        let stream = unsafe { OutsideStream::new(link.ordinal, stream) }?;
-        let (before, status) = (stream.fence()?, call(link.api, link.raw));
-        link.complete(status)?;
-        let after = stream.fence().map_err(|cause| link.abort(&cause.to_string()))?;
-        link.queued.push_back([before, after]);
+        let stream = unsafe { OutsideStream::new(self.ordinal, stream) }?;
+        // A fence blocks while the stream is full, which only the watcher may be able to end. So
+        // neither is made under the lock.
+        let before = stream.fence()?;
+        lock(&self.link).call(call)?;
+        let after = stream.fence().map_err(|cause| lock(&self.link).abort(&cause.to_string()))?;
+        lock(&self.link).queued.push_back([before, after]);
         Ok(())
     }
 }
@@ -99,6 +100,11 @@ fn watch(link: &Mutex<Link>, ordinal: usize, stopped: &Receiver<()>) {
 }
 
 impl Link {
+    fn call(&mut self, call: impl FnOnce(&Api, Raw) -> Status) -> Result<()> {
+        self.alarm.check()?;
+        self.complete(call(self.api, self.raw))
+    }
+
     fn state(&self) -> Status {
         let mut state = SUCCESS;
         // SAFETY: the communicator is alive, and it writes one status.

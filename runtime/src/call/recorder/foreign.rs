@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::steps::{Access, Reach};
+use super::steps::{Access, Reach, pageable_in_launch};
 use super::{Recorder, Site};
 use crate::error::{Error, ErrorKind, Result};
 use crate::foreign::call::Arguments;
+use crate::memory::Space;
 use crate::segment::{Op, Segment, StreamIndex, Use};
 
 impl Recorder {
@@ -17,6 +18,9 @@ impl Recorder {
         }
         let mut accesses = SmallVec::<[Access; 8]>::new();
         for &(region, writes) in &call.buffers {
+            if region.extent.space == Space::Pageable {
+                return Err(pageable_in_launch(function.name, region));
+            }
             accesses.extend(self.access(stream, region, writes, Reach::Kernel)?);
         }
         if function.twin.is_none() && self.gpu(seat).ordinal().is_none() {

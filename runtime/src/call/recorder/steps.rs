@@ -267,7 +267,7 @@ fn check_shape(kernel: &str, shape: Shape, limits: &Limits) -> Result<()> {
 }
 
 #[cold]
-fn pageable_in_launch(kernel: &str, region: &Region) -> Error {
+pub(super) fn pageable_in_launch(kernel: &str, region: &Region) -> Error {
     let message = format!(
         "`{kernel}` cannot use `{}`, which is ordinary host memory; copy it to a `Device`, or make \
          it a `Pinned`",

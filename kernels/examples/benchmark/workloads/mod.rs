@@ -3,8 +3,10 @@
 mod call;
 mod chain;
 mod changing;
+mod decode;
 mod filter;
 mod fork;
+mod offload;
 mod overlap;
 mod pageable;
 mod spin;
@@ -22,6 +24,8 @@ static FAMILIES: &[&[Workload]] = &[
     pageable::WORKLOADS,
     call::WORKLOADS,
     changing::WORKLOADS,
+    decode::WORKLOADS,
+    offload::WORKLOADS,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Workload> {

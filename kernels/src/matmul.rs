@@ -57,21 +57,24 @@ pub fn matmul<T: Number>(a: &[T], b: &[T], #[out] c: &mut [T], m: usize, n: usiz
     let (b_depth, b_column) = (me / warp::SIZE, me % warp::SIZE);
     let (down, across) = (me / (TILE / PATCH), me % (TILE / PATCH));
 
-    let (a_first, b_first) = ((top + a_row) * k + a_depth, b_depth * n + left + b_column);
-    let mut a_share = fetch(a, a_first, warp::SIZE * k, a_depth < k);
-    let mut b_share = fetch(b, b_first, warp::SIZE, true);
+    let (mut a_at, mut b_at) = ((top + a_row) * k + a_depth, b_depth * n + left + b_column);
+    // Past the end of its row, a thread reads past the end of `a`, and so gets zeros.
+    let row_end = (top + a_row + 1) * k;
+    let mut a_share = fetch(a, if a_at < row_end { a_at } else { a.len() }, warp::SIZE * k);
+    let mut b_share = fetch_along_row(b, b_at);
     let mut sums = [[T::ZERO; PATCH]; PATCH];
-    let mut done = 0;
-    while done < k {
+    #[unroll(1)]
+    for _ in 0..k.div_ceil(DEPTH) {
         for i in 0..SHARE {
             a_slab[a_depth][a_row + i * warp::SIZE] = a_share[i];
             b_slab[b_depth][b_column + i * warp::SIZE] = b_share[i];
         }
         block::sync();
         // The next slabs load while these are multiplied.
-        done += DEPTH;
-        a_share = fetch(a, a_first + done, warp::SIZE * k, done + a_depth < k);
-        b_share = fetch(b, b_first + done * n, warp::SIZE, true);
+        a_at += DEPTH;
+        b_at += DEPTH * n;
+        a_share = fetch(a, if a_at < row_end { a_at } else { a.len() }, warp::SIZE * k);
+        b_share = fetch_along_row(b, b_at);
         #[unroll]
         for depth in 0..DEPTH {
             add_outer_product(&mut sums, pick(&a_slab[depth], down), pick(&b_slab[depth], across));
@@ -92,18 +95,28 @@ pub fn matmul<T: Number>(a: &[T], b: &[T], #[out] c: &mut [T], m: usize, n: usiz
 }
 
 /// A thread's share of a slab, with zeros past the end of `x`.
-///
-/// What it reads past the end of a row of `b` reaches only sums that are never written out.
 #[gpu_fn]
-fn fetch<T: Number>(x: &[T], first: usize, stride: usize, is_inside: bool) -> [T; SHARE] {
-    let mut share = [T::ZERO; SHARE];
+fn fetch<T: Number>(x: &[T], first: usize, stride: usize) -> [T; SHARE] {
+    let (mut share, mut at) = ([T::ZERO; SHARE], first);
     #[unroll]
     for i in 0..SHARE {
-        if is_inside {
-            share[i] = element_or(x, first + i * stride, T::ZERO);
-        }
+        share[i] = element_or(x, at, T::ZERO);
+        at += stride;
     }
     share
+}
+
+/// With a constant stride, one check serves the whole share.
+///
+/// What it reads past the end of a row reaches only sums that are never written out.
+#[gpu_fn]
+fn fetch_along_row<T: Number>(x: &[T], first: usize) -> [T; SHARE] {
+    let end = first + (SHARE - 1) * warp::SIZE + 1;
+    if first <= end && end <= x.len() {
+        fetch(&x[first..end], 0, warp::SIZE)
+    } else {
+        fetch(x, first, warp::SIZE)
+    }
 }
 
 /// Where row or column `i` of a patch lies in the tile.

@@ -1,4 +1,4 @@
-//! A 3 × 3 stencil. Each thread computes a strip of one column, and so loads each row once.
+//! A 3 × 3 stencil. Each thread computes strips of one column, whose rows share their loads.
 
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
@@ -7,10 +7,12 @@ use crate::shape::{is_matrix, tile_corner, tile_grid};
 
 const WIDTH: usize = 128;
 const STRIP: usize = 8;
+/// The rows of a block's tile: several strips, which share the cost of checking the dimensions.
+const HEIGHT: usize = 4 * STRIP;
 
 /// The grid for a [`stencil`] over a `rows` × `columns` matrix.
 pub fn stencil_grid(rows: usize, columns: usize) -> Grid {
-    tile_grid(rows, columns, STRIP, WIDTH)
+    tile_grid(rows, columns, HEIGHT, WIDTH)
 }
 
 /// Writes to `y` the weighted sum of the 3 × 3 elements around each one of `x`. Launch a
@@ -45,18 +47,33 @@ pub fn stencil<T: Number>(
 ) {
     assert!(is_matrix(x.len(), rows, columns), "`x` must have `rows * columns` elements");
     assert!(y.len() == x.len(), "`x` and `y` must have equal lengths");
-    let (top, left) = tile_corner(rows, columns, STRIP, WIDTH);
+    let (top, left) = tile_corner(rows, columns, HEIGHT, WIDTH);
     let column = left + thread::local();
-    if top >= rows || column >= columns {
+    if column >= columns {
         return;
     }
-    let is_inner = column > 0 && column + 1 < columns && top > 0 && top + STRIP < rows;
-    let window = if is_inner {
-        inner_window(x, (top - 1) * columns + column - 1, columns)
-    } else {
-        edge_window(x, top, column, rows, columns)
-    };
-    let mut place = top * columns + column;
+    let is_inner_column = column > 0 && column + 1 < columns;
+    #[unroll(1)]
+    for top in (top..rows.min(top + HEIGHT)).step_by(STRIP) {
+        let first = top * columns + column;
+        let window = if is_inner_column && top > 0 && top + STRIP < rows {
+            inner_window(x, first - columns - 1, columns)
+        } else {
+            edge_window(x, top, column, rows, columns)
+        };
+        write_strip(y, first, columns, window, weights);
+    }
+}
+
+#[gpu_fn]
+fn write_strip<T: Number>(
+    #[out] y: &mut [T],
+    first: usize,
+    columns: usize,
+    window: [[T; 3]; STRIP + 2],
+    weights: [[T; 3]; 3],
+) {
+    let mut place = first;
     #[unroll]
     for k in 0..STRIP {
         let mut sum = T::ZERO;

@@ -65,7 +65,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut impl Write) -> Result
     let gpu = Gpu::new()?;
     writeln!(out, "back end: {}\n{} unknowns, {} entries", gpu.name(), a.rows(), a.nnz())?;
     let Solution { x, iterations, relative_residual } = solve(&gpu, &a, &options)?;
-    writeln!(out, "converged in {iterations} iterations")?;
+    writeln!(out, "converged at iteration {iterations}")?;
     writeln!(out, "checked on the host: |b - A x| / |b| = {relative_residual:.1e}")?;
     let shown = Vec::from_iter(x.iter().take(4).map(|x| format!("{x:.5e}"))).join(", ");
     Ok(writeln!(out, "x = [{shown}{}]", if x.len() > 4 { ", ..." } else { "" })?)
@@ -86,7 +86,7 @@ fn solve(gpu: &Gpu, a: &Matrix, options: &Options) -> Result<Solution> {
         return Ok(Solution { x, iterations: progress.iterations, relative_residual });
     }
     Err(format!(
-        "did not converge: |b - A x| / |b| is {relative_residual:.1e} after {} iterations; {}",
+        "did not converge: |b - A x| / |b| is {relative_residual:.1e} at iteration {}; {}",
         progress.iterations,
         diagnose(progress, limits)
     )

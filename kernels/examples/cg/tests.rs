@@ -31,7 +31,7 @@ fn a_file_is_solved() {
     let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     std::fs::write(&path, SYMMETRIC).unwrap();
     let report = output(&[path.to_str().unwrap()]).unwrap();
-    assert!(report.contains("converged in 2 iterations"), "{report}");
+    assert!(report.contains("converged at iteration 2"), "{report}");
     assert!(report.contains("x = [1.81818e-1, 2.72727e-1]"), "{report}");
 }
 
@@ -69,7 +69,7 @@ fn a_failure_to_converge_names_its_cause() {
     }
     let a = problem::poisson(7);
     let hurried = Options { iterations: 3, ..Options::DEFAULT };
-    assert_says(solve(&gpu, &a, &hurried), "after 3 iterations; raise --iterations");
+    assert_says(solve(&gpu, &a, &hurried), "at iteration 3; raise --iterations");
     let exacting = Options { tolerance: 1e-18, ..Options::DEFAULT };
     assert_says(solve(&gpu, &a, &exacting), "raise --tolerance");
 }

@@ -224,3 +224,15 @@ fn an_assertion_is_a_fact_unless_a_release_build_drops_it() {
 fn a_range_of_a_range_stays_within_it() {
     check("write-after-write", "a.fill(&mut x[..«9¦8»][..n], 1); b.fill(&mut x[8..][..n], 2);");
 }
+
+#[test]
+fn a_busy_device_buffer_keeps_its_work_under_a_new_name() {
+    for rename in ["p = q;", "(p, q) = (q, p);"] {
+        let body = format!(
+            "let (mut p, mut q) = (gpu.zeros::<u32>(n), gpu.alloc::<u32>(n));
+             a.copy(&p, &mut q); {rename} «b¦a».copy(&p, &mut x);"
+        );
+        check("read-after-write", &body);
+    }
+    check("unwritten-read", "a.fill(&mut x, 1); let p = gpu.«alloc¦zeros»::<u32>(n); *x = p;");
+}

@@ -30,7 +30,7 @@ pub struct Through<Rest>(PhantomData<Rest>);
     note = "a step takes a `Device`, `Pinned`, `Vec`, slice or array that is a parameter, a \
             variable that owns it, or a field or element of one",
     note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
-            parameter"
+            parameter; to alternate between two buffers, use `swap` or `ring[i % 2]`"
 )]
 pub trait Reach<Rule, Via, T, Side> {
     fn region(&self, name: &'static str) -> Region;
@@ -43,7 +43,7 @@ pub trait Reach<Rule, Via, T, Side> {
     note = "a step writes a `Device`, `Pinned`, `Vec`, slice or array that is a `&mut` parameter, \
             a variable that owns it, or a field or element of one",
     note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
-            parameter"
+            parameter; to alternate between two buffers, use `swap` or `ring[i % 2]`"
 )]
 pub trait ReachMut<Rule, Via, T, Side> {
     fn region_mut(&mut self, name: &'static str) -> Region;

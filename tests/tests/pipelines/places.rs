@@ -186,3 +186,26 @@ fn a_busy_buffer_is_replaced() {
         assert_eq!(regrown(&gpu, &[1, 3, 2]).unwrap().to_vec().unwrap(), [2, 2, 1]);
     }
 }
+
+#[gpu_pipeline]
+fn stacked(gpu: &Gpu, layers: u32) -> Result<Device<u32>> {
+    const SLOTS: usize = 2;
+    let s = gpu.stream();
+    let mut done = [gpu.event(); SLOTS];
+    let mut current = gpu.zeros::<u32>(3);
+    for layer in 0..layers {
+        let mut next = gpu.alloc(3);
+        s.launch(plus(&current, &mut next, 1), 3);
+        done[layer as usize % SLOTS] = s.record();
+        current = next;
+    }
+    done[0].sync();
+    Ok(current)
+}
+
+#[test]
+fn each_layers_busy_output_becomes_the_next_ones_input() {
+    for gpu in gpus() {
+        assert_eq!(stacked(&gpu, 5).unwrap().to_vec().unwrap(), [5; 3]);
+    }
+}

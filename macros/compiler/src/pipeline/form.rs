@@ -58,6 +58,11 @@ impl Verb {
         VERBS.iter().find(|(_, known, _)| *known == name).map(|(verb, ..)| *verb)
     }
 
+    /// The names of a stream's methods.
+    pub fn of_streams() -> impl Iterator<Item = &'static str> {
+        VERBS.iter().filter(|(verb, ..)| !verb.creates()).map(|(_, name, _)| *name)
+    }
+
     pub fn arguments(self) -> &'static [&'static str] {
         VERBS.iter().find(|(verb, ..)| *verb == self).map_or(&[], |(.., arguments)| arguments)
     }

@@ -129,7 +129,7 @@ impl Wording<'_> {
         }
         let advice = self.advice(fault, earlier);
         notes.push(advice.as_ref().map_or_else(|| SEPARATE.to_owned(), ToString::to_string));
-        notes.extend(alternative(mention));
+        notes.extend(alternative(mention, first));
         Diagnostic {
             headline: format!("[{}] {headline}", code(fault, mention)),
             label: match is_one_step {
@@ -232,11 +232,18 @@ impl Wording<'_> {
 const SEPARATE: &str = "give the step separate buffers or ranges, or one `&mut` argument";
 
 /// Another way out than the line to add.
-fn alternative(mention: Option<&Mention>) -> Option<String> {
+fn alternative(mention: Option<&Mention>, first: &Mention) -> Option<String> {
     match mention {
         Some(Mention { how: How::InMacro, name, .. }) => Some(format!(
             "a macro could do anything with `{name}`; to only read it, bind the value with `let` first"
         )),
+        Some(Mention { how: How::Host, name, typed_as: (_, shape), .. })
+            if shape.len() < first.typed_as.1.len() =>
+        {
+            Some(format!(
+                "a method or a function could use any part of `{name}`; name only the part that you need, or call it before the steps"
+            ))
+        }
         Some(_) => None,
         None => Some(
             "to return with a download in flight, write `Ok(stream.pending(buffer))`".to_owned(),

@@ -13,6 +13,7 @@ mod function;
 mod lower;
 mod macros;
 mod message;
+mod misplaced;
 mod names;
 mod near_miss;
 mod options;
@@ -152,6 +153,9 @@ struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// Trusts more only where that helps, since each trusted type is one more that rustc may refuse.
     fn best(subject: Subject<'a>) -> Result<Self, Limit> {
+        if subject.survey.steps > Limit::STEPS {
+            return Err(Limit::Steps);
+        }
         let first = Self::new(subject)?;
         let cost = |attempt: &Self| (attempt.outcome.faults(), attempt.outcome.waits());
         if !first.outline.could_trust_more || cost(&first) == ((0, 0), 0) {

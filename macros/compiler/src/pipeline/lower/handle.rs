@@ -169,8 +169,21 @@ impl Lowering<'_> {
         };
         let Some(commands) = elements.into_iter().map(opens).collect::<Option<Vec<_>>>() else {
             let message = "[escape] a stream is bound once, where it is made: `let s = gpu.stream()` \
-                           or `let ring = [gpu.stream(), gpu.stream()]`; to name it again, borrow it";
-            return self.refuse(value, message);
+                           or `let ring = [gpu.stream(), gpu.stream()]`\nnote: to choose one at \
+                           run time, index a ring: `let s = &ring[usize::from(urgent)]`";
+            // A stand-in keeps its uses from being errors too.
+            self.rings
+                .insert(id, Ring { ids: vec![self.outline.streams.len() as u32], index: None });
+            let name = self.name_of(id);
+            self.outline.streams.push(StreamName {
+                variable: id,
+                name,
+                slot: None,
+                shadowed: true,
+            });
+            let error = self.refuse(value, message);
+            self.outline.refusals.last_mut().into_iter().for_each(|it| it.lost = None);
+            return error;
         };
         let first = self.outline.streams.len() as u32;
         let codes: Vec<_> = (commands.into_iter().enumerate())

@@ -9,13 +9,13 @@ use super::Lowering;
 use super::number::length_of;
 use super::place::Target;
 use crate::order::ir::{self, Access, Cond, Mode, Op};
-use crate::pipeline::form::{Command, Receiver, Verb, literal, method_of};
-use crate::pipeline::macros;
+use crate::pipeline::form::{Verb, literal, method_of};
 use crate::pipeline::names::{BindingId, field_name, mentions, variable};
 use crate::pipeline::outline::How;
 use crate::pipeline::path::{Hop, Path};
 use crate::pipeline::purity::{INTEGER_METHODS, NUMBER_METHODS};
-use crate::pipeline::text::text;
+use crate::pipeline::{macros, misplaced};
+
 use crate::pipeline::uses::{Context, Usage, Uses};
 
 /// Methods that only read a slice. rustc confirms it, since they are called through `&`.
@@ -57,7 +57,7 @@ impl Lowering<'_> {
             accesses: Vec::new(),
             at: None,
             sealed: Vec::new(),
-            escaped: Vec::new(),
+            refused: Vec::new(),
         };
         code.walk(&mut expr, usage, &Context::default());
         let HostCode { accesses, at, .. } = code;
@@ -154,8 +154,8 @@ struct HostCode<'l, 'a> {
     at: Option<(ir::SiteId, usize)>,
     /// Definitions that stand for places in a macro's arguments.
     sealed: Vec<TokenStream>,
-    /// The escapes so far, with their errors.
-    escaped: Vec<(String, TokenStream)>,
+    /// The refusals so far, with their errors.
+    refused: Vec<(String, TokenStream)>,
 }
 
 impl HostCode<'_, '_> {
@@ -176,77 +176,14 @@ impl HostCode<'_, '_> {
         *expr = Expr::Verbatim(quote!((#code)));
     }
 
-    fn command(&mut self, command: Command, expr: &Expr, context: &Context) -> Option<TokenStream> {
-        let (name, verb) = (text(&command.call.receiver), &command.call.method);
-        let is_on_gpu = matches!(command.receiver, Receiver::Gpu(_));
-        let message = match command.verb {
-            // Outside a pipeline's own code, these are the `Gpu`'s ordinary methods.
-            Verb::Zeros | Verb::Pinned if !context.is_direct() => return None,
-            _ if context.captured && !is_on_gpu => {
-                return Some(self.escape(expr, &command.call.receiver, context));
-            }
-            _ if context.captured => format!(
-                "[escape] `{name}.{verb}` cannot be used in a closure or on another thread, where \
-                 the proof cannot follow it; move it into the pipeline's own code"
-            ),
-            _ if context.in_macro => format!(
-                "[escape] `{name}.{verb}` cannot be used in a macro's arguments, where the proof \
-                 cannot follow it; give it a statement of its own"
-            ),
-            Verb::Alloc => format!(
-                "[escape] the proof must see where the unwritten memory of `{name}.alloc` goes: \
-                 bind it with `let`, alone or in an array, a tuple or a struct, or use \
-                 `{name}.zeros`"
-            ),
-            Verb::Stream | Verb::StreamWith | Verb::Event | Verb::Record => format!(
-                "[escape] the result of `{name}.{verb}` goes where the proof cannot follow; bind \
-                 it with `let`, alone or in an array of literal length"
-            ),
-            Verb::Pending => format!(
-                "[unsupported] `{name}.pending` is only for a result: `Ok({name}.pending(..))`"
-            ),
-            _ => format!("[unsupported] `{name}.{verb}` needs a statement of its own"),
-        };
-        Some(self.lowering.refuse(expr, message))
-    }
-
-    fn escape(
-        &mut self,
-        all: &impl ToTokens,
-        handle: &impl ToTokens,
-        context: &Context,
-    ) -> TokenStream {
-        let is_stream = mentions(handle)
-            .first()
-            .and_then(|id| self.lowering.survey.handles.get(id))
-            .is_some_and(|it| it.is_stream);
-        let (kind, name) = (if is_stream { "stream" } else { "event" }, text(handle));
-        let message = if context.captured {
-            format!(
-                "[escape] {kind} `{name}` cannot enter a closure or another thread\nnote: the proof \
-                 cannot tell when that code runs, and a wait here would miss what it has not \
-                 queued yet\nnote: queue the steps here, and hand over buffers once they are \
-                 finished"
-            )
-        } else if is_stream {
-            format!(
-                "[escape] stream `{name}` goes where the proof cannot follow; a stream can only \
-                 take steps, waits and `drop`, and another pipeline joins it by `{name}.run(..)`"
-            )
-        } else {
-            format!(
-                "[escape] event `{name}` goes where the proof cannot follow; keep events in \
-                 variables or in arrays of literal length, with `gpu.event()` for none yet"
-            )
-        };
-        // One closure gets one error for each stream: rustc prints equal errors once.
-        let first = self.escaped.iter().find(|(known, _)| *known == message);
-        if let Some((_, error)) = first {
-            return error.clone();
-        }
-        let error = self.lowering.refuse(all, &message);
-        self.escaped.push((message, error.clone()));
-        error
+    /// Refuses some syntax. rustc prints equal errors once, so a message is given only one place.
+    fn refuse(&mut self, expr: &Expr, message: String) -> Expr {
+        let known = self.refused.iter().find(|(known, _)| *known == message);
+        let error = known
+            .map(|(_, error)| error.clone())
+            .unwrap_or_else(|| self.lowering.refuse(expr, &message));
+        self.refused.push((message, error.clone()));
+        Expr::Verbatim(error)
     }
 
     fn is_shared(&self, id: BindingId) -> bool {
@@ -338,28 +275,14 @@ impl HostCode<'_, '_> {
 impl Uses for HostCode<'_, '_> {
     fn intercept(&mut self, expr: &mut Expr, context: &Context) -> bool {
         let survey = self.lowering.survey;
+        if let Some(message) = misplaced::expression(survey, expr, context) {
+            *expr = self.refuse(expr, message);
+            return true;
+        }
         let is_exit = match &*expr {
             Expr::Return(_) => context.is_direct(),
             Expr::Break(exit) => self.leaves(exit.label.as_ref(), context),
             Expr::Continue(exit) => self.leaves(exit.label.as_ref(), context),
-            Expr::Repeat(ring)
-                if survey.handle(&ring.expr).is_some() && survey.handle(expr).is_none() =>
-            {
-                let message = format!(
-                    "[unsupported] the macro cannot see the value of `{}`; write the ring's depth as a number, or declare the constant in this function",
-                    text(&ring.len)
-                );
-                *expr = Expr::Verbatim(self.lowering.refuse(expr, message));
-                return true;
-            }
-            Expr::Try(attempt)
-                if context.is_direct() && survey.command(&attempt.expr).is_some() =>
-            {
-                let message =
-                    "[unsupported] steps carry no `?`: the first failure returns by itself";
-                *expr = Expr::Verbatim(self.lowering.refuse(expr, message));
-                return true;
-            }
             _ => false,
         };
         if is_exit {
@@ -377,8 +300,8 @@ impl Uses for HostCode<'_, '_> {
             });
             return true;
         }
-        let Some(error) = self.command(command, expr, context) else { return false };
-        *expr = Expr::Verbatim(error);
+        let Some(message) = misplaced::command(survey, command, context) else { return false };
+        *expr = self.refuse(expr, message);
         true
     }
 
@@ -388,7 +311,8 @@ impl Uses for HostCode<'_, '_> {
         if self.lowering.survey.handles.contains_key(&path.base) {
             // A half-typed method reads as a field. Left as it is, it gets completion.
             if !matches!(path.hops.last(), Some(Hop::Field(_))) || !context.is_direct() {
-                *expr = Expr::Verbatim(self.escape(&original, path.start, context));
+                *expr =
+                    self.refuse(expr, misplaced::handle(self.lowering.survey, path.start, context));
             }
             return;
         }
@@ -440,7 +364,7 @@ impl Uses for HostCode<'_, '_> {
     fn token(&mut self, name: &Expr, context: &Context) {
         let Some(id) = variable(name) else { return };
         if self.lowering.survey.handles.contains_key(&id) {
-            self.escape(name, name, context);
+            self.refuse(name, misplaced::handle(self.lowering.survey, name, context));
         } else if let Some(target) = self.lowering.targets.get(&id).cloned() {
             let mode = if self.is_shared(id) { Mode::Read } else { Mode::Update };
             self.accesses.push(self.lowering.access(&target, mode, How::InMacro, name));

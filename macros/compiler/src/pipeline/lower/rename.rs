@@ -9,7 +9,7 @@ use super::Lowering;
 use super::place::{Resolved, Target};
 use super::statement::Destination;
 use super::variables::Change;
-use crate::order::ir::{self, Mode, Op};
+use crate::order::ir::{self, Memory, Mode, Op};
 use crate::pipeline::form::{self, Function, call_of, method_of};
 use crate::pipeline::names::{BindingId, bare, variable};
 use crate::pipeline::outline::How;
@@ -59,6 +59,9 @@ impl Lowering<'_> {
 
     fn assign(&mut self, target: &Expr, value: &Expr) -> Option<TokenStream> {
         if let (Expr::Tuple(targets), Expr::Tuple(values)) = (bare(target), bare(value)) {
+            if let Some(code) = self.crossed(targets, values) {
+                return Some(code);
+            }
             let ids = targets
                 .elems
                 .iter()
@@ -109,6 +112,29 @@ impl Lowering<'_> {
         Some(self.host(&assignment))
     }
 
+    /// `(a, b) = (b, a)`, where both own buffers.
+    fn crossed(
+        &mut self,
+        targets: &syn::ExprTuple,
+        values: &syn::ExprTuple,
+    ) -> Option<TokenStream> {
+        let owner = |expr| variable(expr).filter(|id| self.survey.reference(*id).is_none());
+        let names: Vec<_> =
+            targets.elems.iter().chain(&values.elems).map(owner).collect::<Option<_>>()?;
+        (targets.elems.len() == 2 && matches!(names[..], [a, b, c, d] if (a, b) == (d, c)))
+            .then_some(())?;
+        let [a, b] = [&targets.elems[0], &targets.elems[1]];
+        self.buffers(a).and(self.buffers(b))?;
+        self.exchange(&Expr::Tuple(values.clone()), [a, b])?;
+        Some(quote!(#targets = #values))
+    }
+
+    /// A variable that holds one device buffer, which the pipeline allocated.
+    fn own_device_buffer(&self, expr: &Expr) -> Option<Target> {
+        let id = variable(expr).filter(|id| self.survey.reference(*id).is_none())?;
+        self.targets.get(&id).filter(|it| self.memory_of(it) == Some(Memory::Device)).cloned()
+    }
+
     /// Gives several numbers their values at once.
     fn assign_numbers<'e>(
         &mut self,
@@ -145,9 +171,20 @@ impl Lowering<'_> {
         let is_pointer = variable(target).is_some_and(|id| self.survey.reference(id).is_some());
         (!is_pointer && Path::of(target)?.indices().all(|index| is_pure(self.survey, index)))
             .then_some(())?;
-        self.begin(&[&assignment], &host_parts(self.survey, value));
+        let moved = self
+            .own_device_buffer(value)
+            .filter(|it| Path::of(target).is_some_and(|path| path.base != it.root));
+        let host = if moved.is_some() { Vec::new() } else { host_parts(self.survey, value) };
+        self.begin(&[&assignment], &host);
         let place = self.resolve(target, false, true)?;
-        let code = if self.allocates(value) {
+        let moved = moved.filter(|_| self.survey.is_buffer(place.target.root, &place.target.shape));
+        let code = if let Some(moved) = moved {
+            // The buffer takes another name, as in a swap, so it may be busy.
+            self.keys.replaced.insert(place.target.root);
+            self.release(&place.target, target);
+            self.push(Op::Swap(place.target.place(), moved.place()));
+            value.to_token_stream()
+        } else if self.allocates(value) {
             self.keys.replaced.insert(place.target.root);
             // The new buffer's length may be computed from the old one's.
             let (declarations, prelude, code) =
@@ -161,8 +198,8 @@ impl Lowering<'_> {
             self.out.extend(declarations);
             code
         } else {
-            let code = self.host(value);
             self.flush();
+            let code = self.host(value);
             let access = self.access(&place.target, Mode::Write, How::Host, target);
             self.push(Op::Host(vec![access]));
             self.push(Op::Declare { place: place.target.place(), len: None, written: true });
@@ -265,10 +302,10 @@ impl Lowering<'_> {
             self.require("has_fields", place, operand);
             self.keys.replaced.insert(place.target.root);
         }
-        let (first, second) = (&a.typed, &b.typed);
         if self.memory_of(&a.target).is_none()
             || self.memory_of(&a.target) != self.memory_of(&b.target)
         {
+            let (first, second) = (&a.typed, &b.typed);
             self.prelude
                 .extend(quote_spanned!(whole.span()=> __rt::require!(is_same, #first, #second);));
         }

@@ -104,6 +104,13 @@ impl Collector<'_> {
 
     fn assignment(&mut self, target: &Expr, value: &Expr) {
         if let (Expr::Tuple(targets), Expr::Tuple(values)) = (bare(target), bare(value)) {
+            if let ([a, b], [c, d]) =
+                (&Vec::from_iter(&targets.elems)[..], &Vec::from_iter(&values.elems)[..])
+                && variable(a).is_some()
+                && (variable(a), variable(b)) == (variable(d), variable(c))
+            {
+                self.facts.swaps.push(((*a).clone(), (*b).clone()));
+            }
             let parts = targets.elems.iter().zip(&values.elems);
             return parts.for_each(|(target, value)| self.assignment(target, value));
         }
@@ -189,6 +196,7 @@ impl Collector<'_> {
     }
 
     fn command(&mut self, Command { verb, call, .. }: Command) {
+        self.survey.steps += usize::from(verb.is_step());
         let leaf = if verb == Verb::Run { Leaf::Whole } else { Leaf::Buffer };
         let mut arguments: Vec<&Expr> = call.args.iter().collect();
         match verb {

@@ -18,6 +18,8 @@ use super::path::{Hop, Mark, Path, Segment, Shape, may_overlap};
 #[derive(Default)]
 pub struct Survey {
     pub parameters: FxHashMap<BindingId, Parameter>,
+    /// How many steps the source has.
+    pub steps: usize,
     pub depths: Depths,
     /// The lengths of the variables that are visibly arrays.
     pub arrays: FxHashMap<BindingId, i64>,

@@ -11,7 +11,10 @@ macro_rules! pages {
 pages! {
     readme "README.md",
     expansion "docs/expansion.md",
+    from_cuda "docs/from-cuda.md",
     kernels "docs/kernels.md",
+    library "docs/library.md",
     rules "docs/rules.md",
     runtime "docs/runtime.md",
+    tutorial "docs/tutorial.md",
 }

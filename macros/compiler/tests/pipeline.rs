@@ -236,3 +236,26 @@ fn a_busy_device_buffer_keeps_its_work_under_a_new_name() {
     }
     check("unwritten-read", "a.fill(&mut x, 1); let p = gpu.«alloc¦zeros»::<u32>(n); *x = p;");
 }
+
+#[test]
+fn two_arguments_of_run_are_checked_against_each_other() {
+    check("write-after-read", "a.run(other(gpu, &list[n], &mut list[«n¦n + 1»]));");
+}
+
+#[test]
+fn an_iterator_of_unknown_length_is_not_trusted_backwards() {
+    check(
+        "write-after-write",
+        "for (i, _) in «items()¦state.v.iter()».enumerate().rev() {
+             a.fill(&mut list[i], 1); b.wait(a.record()); b.fill(&mut list[i], 2);
+         }",
+    );
+}
+
+#[test]
+fn each_variant_of_an_enum_answers_for_its_own_type() {
+    let body = "match &mut state.e { A(p) => a.fill(&mut p, 1), B(q) => a.fill(&mut q, 1) }
+                if c { return Ok(()); }";
+    let findings = diagnose(TokenStream::new(), function(body));
+    assert_eq!(findings.iter().filter(|it| it.code() == "undrained").count(), 2);
+}

@@ -108,13 +108,18 @@ pub fn event<'c>(event: &crate::Event<'c>) -> crate::Event<'c> {
     *event
 }
 
+/// Copies a ring of events from behind any references.
+pub fn events<'c, const N: usize>(ring: &[crate::Event<'c>; N]) -> [crate::Event<'c>; N] {
+    *ring
+}
+
 /// Frees a reference from its borrow, so that two elements of one list can be passed together.
 ///
 /// # Safety
 ///
-/// The proof shows that no other argument of the step writes the element, and the reference is
-/// used only for that step.
-pub unsafe fn detach<'a, T: ?Sized>(element: &T) -> &'a T {
+/// The proof shows that no other argument of the step writes the element, and `_step` ends with
+/// that step.
+pub unsafe fn detach<'a, T: ?Sized>(element: &T, _step: &'a ()) -> &'a T {
     // SAFETY: the caller's promise.
     unsafe { &*std::ptr::from_ref(element) }
 }
@@ -124,7 +129,8 @@ pub unsafe fn detach<'a, T: ?Sized>(element: &T) -> &'a T {
 /// # Safety
 ///
 /// As for [`detach`], and no other argument reads the element either.
-pub unsafe fn detach_mut<'a, T: ?Sized>(element: &mut T) -> &'a mut T {
+#[allow(clippy::mut_from_ref, reason = "only the lifetime comes from the shared reference")]
+pub unsafe fn detach_mut<'a, T: ?Sized>(element: &mut T, _step: &'a ()) -> &'a mut T {
     // SAFETY: the caller's promise.
     unsafe { &mut *std::ptr::from_mut(element) }
 }

@@ -101,4 +101,34 @@ fn assumed_without_unsafe(gpu: &Gpu, x: &D, i: usize) -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline]
+fn changed_behind_a_reference(gpu: &Gpu, x: &mut D, turn: &mut bool) -> Result<()> { //-
+//+ fn changed_behind_a_reference(gpu: &Gpu, x: &mut D, turn: &bool) -> Result<()> {
+    let (a, b) = (gpu.stream(), gpu.stream());
+    match turn {
+        true => a.fill(&mut x, 1),
+        false => {}
+    }
+    *turn = false; //-
+    match turn {
+        true => {}
+        false => b.fill(&mut x, 2),
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn reference_to_an_event(gpu: &Gpu, x: &mut D) -> Result<()> {
+    let (a, b) = (gpu.stream(), gpu.stream());
+    a.fill(&mut x, 1);
+    let mut done = a.record();
+    let first = &mut done;
+    let second = first; //-
+    *second = b.record(); //-
+    //+ *first = a.record();
+    b.wait(done);
+    b.fill(&mut x, 2);
+    Ok(())
+}
+
 fn main() {}

@@ -237,8 +237,8 @@ fn alternative(mention: Option<&Mention>, first: &Mention) -> Option<String> {
         Some(Mention { how: How::InMacro, name, .. }) => Some(format!(
             "a macro could do anything with `{name}`; to only read it, bind the value with `let` first"
         )),
-        Some(Mention { how: How::Host, name, typed_as: (_, shape), .. })
-            if shape.len() < first.typed_as.1.len() =>
+        Some(Mention { how: How::Host, name, shape: (_, shape), .. })
+            if shape.len() < first.shape.1.len() =>
         {
             Some(format!(
                 "a method or a function could use any part of `{name}`; name only the part that you need, or call it before the steps"

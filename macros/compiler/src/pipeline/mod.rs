@@ -157,17 +157,14 @@ impl<'a> Attempt<'a> {
             return Err(Limit::Steps);
         }
         let first = Self::new(subject)?;
-        let cost = |attempt: &Self| (attempt.outcome.faults(), attempt.outcome.waits());
-        if !first.outline.could_trust_more || cost(&first) == ((0, 0), 0) {
+        let cost = |attempt: &Self| {
+            (attempt.outline.refusals.len(), attempt.outcome.faults(), attempt.outcome.waits())
+        };
+        if !first.outline.could_trust_more || cost(&first) == (0, (0, 0), 0) {
             return Ok(first);
         }
         Ok(match Self::new(Subject { trust: Trust::Much, ..subject }) {
-            Ok(second)
-                if cost(&second) < cost(&first)
-                    && second.outline.refusals.len() <= first.outline.refusals.len() =>
-            {
-                second
-            }
+            Ok(second) if cost(&second) < cost(&first) => second,
             _ => first,
         })
     }

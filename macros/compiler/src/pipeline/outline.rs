@@ -51,8 +51,10 @@ pub struct Mention {
     pub extent: Extent,
     pub mode: Mode,
     pub how: How,
-    /// Accesses that agree in this have one type.
-    pub typed_as: (BindingId, Shape),
+    /// The variable that it is written with, which may be an alias.
+    pub variable: Option<BindingId>,
+    /// The root, and the way from it.
+    pub shape: (BindingId, Shape),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

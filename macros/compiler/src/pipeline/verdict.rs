@@ -82,11 +82,12 @@ impl Verdict {
                 }
                 Some((proviso, access)) => {
                     // One question about one type needs asking only once for each statement.
+                    let mention = outline.mention(access);
                     let parameter = (proviso == Proviso::OutParameter).then_some(access);
                     if stated.insert((
                         fault.site,
                         proviso,
-                        &outline.mention(access).typed_as,
+                        (mention.variable, &mention.shape),
                         parameter,
                     )) {
                         let diagnostic = wording.fault(fault);
@@ -123,7 +124,7 @@ fn follows_from_refusal(fault: &Fault, outline: &Outline) -> bool {
     let streams = fault.stream.into_iter().chain(fault.earlier.as_ref().map(|it| it.stream));
     let mut involved: Vec<_> = streams.filter_map(variable).collect();
     if fault.kind == FaultKind::UnwrittenRead {
-        involved = Vec::from_iter(fault.access.map(|access| outline.mention(access).typed_as.0));
+        involved = Vec::from_iter(fault.access.map(|access| outline.mention(access).shape.0));
     }
     let mut before =
         outline.refusals.iter().filter(|refusal| is_later || refusal.site <= fault.site);

@@ -265,7 +265,7 @@ impl<'a> Walk<'a> {
         let (outline, earlier) = (self.outline, self.accesses[from]);
         let clash = move |a: &Access, b: &Access| {
             let [(first, a_shape), (second, b_shape)] =
-                [a, b].map(|it| &outline.mention(it.id).typed_as);
+                [a, b].map(|it| &outline.mention(it.id).shape);
             first == second
                 && may_overlap(a_shape, b_shape)
                 && (a.mode != Mode::Read || b.mode != Mode::Read)

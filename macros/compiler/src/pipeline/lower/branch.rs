@@ -1,7 +1,8 @@
 //! `if`, `match` and `let … else`.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprIf, ExprMatch, Lit, Pat};
 
 use super::Lowering;
@@ -9,11 +10,12 @@ use super::condition::{and, not};
 use super::statement::Destination;
 use crate::order::ir::{self, Cond, Op, SiteId};
 use crate::pipeline::form::pattern_literal;
-use crate::pipeline::names::{bare, is_cfg};
+use crate::pipeline::names::{bare, hide, is_cfg};
+use crate::pipeline::path::Path;
 use crate::pipeline::purity::host_parts;
 use crate::pipeline::segment::Segment;
 use crate::pipeline::text::Extent;
-use crate::pipeline::uses::Usage;
+use crate::pipeline::uses::{Usage, matched};
 
 /// A `match` is a chain of branches, and a longer one than this is a tree of them.
 const LONGEST_CHAIN: usize = 8;
@@ -171,7 +173,7 @@ impl Lowering<'_> {
         // No step comes between the guards, so the proof takes them all with the scrutinee.
         let host: Vec<_> = guards.iter().flatten().copied().chain([&*choice.expr]).collect();
         self.begin(&[], &host);
-        let usage = crate::pipeline::uses::matched(patterns.iter().copied());
+        let usage = matched(patterns.iter().copied());
         self.note_changes(
             guards.iter().flatten().map(|it| (*it, Usage::Value)).chain([(&*choice.expr, usage)]),
         );
@@ -204,15 +206,20 @@ impl Lowering<'_> {
     fn tests(&mut self, scrutinee: &Expr, patterns: &[&Pat]) -> (Vec<Cond>, TokenStream) {
         let kind = patterns.iter().find_map(|pattern| pattern_literal(pattern));
         let is_plain = patterns.iter().all(|it| matches!(it, Pat::Lit(_) | Pat::Wild(_)));
+        // A literal pattern also matches through `&mut`, behind which the value can change.
+        let confirmed = |kind, code| match Path::of(scrutinee) {
+            Some(_) => quote_spanned!(hide(scrutinee.span())=> __rt::#kind(#code)),
+            None => code,
+        };
         let (number, truth, code) =
             match kind.filter(|_| is_plain && !matches!(bare(scrutinee), Expr::Let(_))) {
                 Some(Lit::Int(_)) => {
                     let (number, code) = self.number(scrutinee, false);
-                    (Some(number), None, code)
+                    (Some(number), None, confirmed(quote!(integer), code))
                 }
                 Some(Lit::Bool(_)) => {
                     let (truth, code) = self.condition(scrutinee);
-                    (None, Some(truth), code)
+                    (None, Some(truth), confirmed(quote!(primitive), code))
                 }
                 _ => (None, None, self.scrutinee(scrutinee, patterns)),
             };

@@ -263,7 +263,14 @@ impl Lowering<'_> {
             _ => {
                 match handle.filter(|_| Mark::of(value).is_none()).and_then(|_| self.ring(value)) {
                     Some((ring, code)) => {
-                        (ring.events().into_iter().map(|it| Origin::Copy(Some(it))).collect(), code)
+                        // What may be a reference becomes a real copy, as the proof takes it to be.
+                        let copy = if handle.is_some_and(|it| it.ring.is_some()) {
+                            quote!(events)
+                        } else {
+                            quote!(event)
+                        };
+                        let origins = ring.events().into_iter().map(|it| Origin::Copy(Some(it)));
+                        (origins.collect(), quote_spanned!(value.span()=> __rt::#copy(&#code)))
                     }
                     None => {
                         let message = format!(

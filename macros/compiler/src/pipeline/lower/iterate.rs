@@ -265,9 +265,19 @@ impl Lowering<'_> {
                 counter.and_then(whole).is_some_and(is_needed) || self.is_followed(inner)
             }
             Kind::Zip(a, b) => self.is_followed(a) || self.is_followed(b),
-            Kind::Rev(inner) | Kind::Counted(_, inner, _) => self.is_followed(inner),
+            Kind::Counted(_, inner, _) => self.is_followed(inner),
+            Kind::Rev(inner) => self.is_measured(inner),
             Kind::Opaque => false,
         }
+    }
+
+    /// Whether an iterator is followed, and so is its length. A user's iterator may misstate that,
+    /// which would move the items beside it when they are taken from the back.
+    fn is_measured(&mut self, source: &Source) -> bool {
+        source.parts().into_iter().all(|part| {
+            matches!(part.kind, Kind::Zip(..) | Kind::Enumerate { .. } | Kind::Counted(..))
+                || self.is_followed(part)
+        })
     }
 
     fn fixed_number(&mut self, expr: &Expr, is_usize: bool) -> (ir::Expr, TokenStream) {
@@ -310,10 +320,13 @@ impl Lowering<'_> {
         };
         if let Some((ring, code)) = self.ring(list) {
             let variable = source.pattern.and_then(whole);
-            return match borrow {
-                Borrow::AsTyped => (Items::Handles { variable, ids: self.taken(list, ring) }, code),
-                _ => (Items::Handles { variable, ids: ring.ids }, iterate("iter", code, None)),
+            let is_stream = self.survey.handle(list).is_some_and(|handle| handle.is_stream);
+            let (ids, code) = match borrow {
+                Borrow::AsTyped if is_stream => (ring.ids, code),
+                Borrow::AsTyped => (self.copied(&ring), quote!(__rt::events(&#code))),
+                _ => (ring.ids, iterate("iter", code, None)),
             };
+            return (Items::Handles { variable, ids }, code);
         }
         let aliased = source.pattern.filter(|pattern| self.aliases_of(pattern).is_some());
         if let Some((pattern, place)) =
@@ -345,11 +358,8 @@ impl Lowering<'_> {
         (Items::Numbers { variable: None, start: ZERO, end }, iterate("iter", list, None))
     }
 
-    /// The handles of a ring that a loop takes by value. Events are copied.
-    fn taken(&mut self, list: &Expr, ring: Ring) -> Vec<u32> {
-        if self.survey.handle(list).is_some_and(|handle| handle.is_stream) {
-            return ring.ids;
-        }
+    /// A copy of a ring of events, for a loop that takes it by value.
+    fn copied(&mut self, ring: &Ring) -> Vec<u32> {
         let copies = self.new_events("", Some(ring.ids.len()));
         self.push(Op::Assign(
             copies.events().into_iter().zip(ring.events().into_iter().map(Some)).collect(),

@@ -14,7 +14,7 @@ use super::variables::Bounds;
 use crate::order::ir::{
     self, Access, AccessId, FieldId, Memory, Mode, Operator, Part, Place, RootId,
 };
-use crate::pipeline::names::{BindingId, field_name, hide};
+use crate::pipeline::names::{BindingId, field_name, hide, mentions};
 use crate::pipeline::outline::{How, Mention};
 use crate::pipeline::path::{Hop, Path, Segment, Shape};
 use crate::pipeline::text::{Extent, text};
@@ -248,8 +248,9 @@ impl Lowering<'_> {
         let id = AccessId(self.outline.mentions.len() as u32);
         self.outline.mentions.push(Mention {
             name: text(at),
+            variable: mentions(at).first().copied(),
             extent: Extent::of(at),
-            typed_as: (target.root, target.shape.clone()),
+            shape: (target.root, target.shape.clone()),
             mode,
             how,
         });

@@ -186,6 +186,7 @@ impl Lowering<'_> {
             value.to_token_stream()
         } else if self.allocates(value) {
             self.keys.replaced.insert(place.target.root);
+            let known = self.memory.clone();
             // The new buffer's length may be computed from the old one's.
             let (declarations, prelude, code) =
                 self.nested(|this| this.allocate(&place.target, value));
@@ -196,6 +197,10 @@ impl Lowering<'_> {
             self.out.extend(first);
             self.release(&place.target, target);
             self.out.extend(declarations);
+            // An alias may be into one variant of an enum, and another's field has another type.
+            if place.base != place.target.root {
+                self.memory = known;
+            }
             code
         } else {
             self.flush();

@@ -48,11 +48,12 @@ impl Lowering<'_> {
         let mutability = mutable.then(|| quote!(mut));
         let mut value = quote_spanned!(argument.span()=> &#mutability #native);
         if self.shares_list(call, position) {
-            value = if mutable {
-                quote!(unsafe { __rt::detach_mut(#value) })
-            } else {
-                quote!(unsafe { __rt::detach(#value) })
-            };
+            let (detach, step_long) = (
+                if mutable { quote!(detach_mut) } else { quote!(detach) },
+                self.fresh_name("step"),
+            );
+            step.lends.extend(quote!(let #step_long = ();));
+            value = quote!(unsafe { __rt::#detach(#value, &#step_long) });
         }
         step.lends.extend(quote!(let #name = #value;));
         let Resolved { rule, .. } = &resolved;

@@ -1,4 +1,42 @@
 //! CUDA streams, events and graphs, proved free of races at compile time.
+//!
+//! Write kernels with [`gpu_kernel`], and order them in a [`gpu_pipeline`](macro@gpu_pipeline)
+//! function with the methods of [`Scope`] and [`Stream`]. A program that could race does not
+//! compile. [`Gpu::new`] uses CUDA where a driver is installed, and the CPU elsewhere.
+//!
+//! ```
+//! use gpu_pipeline::prelude::*;
+//!
+//! #[gpu_kernel]
+//! fn square(x: &mut [f32]) {
+//!     let i = thread::index();
+//!     if i < x.len() {
+//!         x[i] = x[i] * x[i];
+//!     }
+//! }
+//!
+//! #[gpu_pipeline]
+//! fn squares(gpu: &Gpu, values: &mut [f32]) -> gpu_pipeline::Result<()> {
+//!     let s = gpu.stream();
+//!     let mut x = gpu.alloc(values.len());
+//!     s.copy(&values, &mut x);
+//!     s.launch(square(&mut x), x.len());
+//!     s.copy(&x, &mut values);
+//!     s.sync(); // Without it: [undrained].
+//!     Ok(())
+//! }
+//!
+//! let mut values = [1.0, 2.0, 3.0];
+//! squares(&Gpu::new()?, &mut values)?;
+//! assert_eq!(values, [1.0, 4.0, 9.0]);
+//! # Ok::<(), gpu_pipeline::Error>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `half`, on by default | `f16` and `bf16` in kernels |
+//! | `cublas`, `nccl` | checked calls of those libraries, which are loaded at run time |
+//! | `nvtx` | a range for each call of a pipeline, for Nsight Systems |
 
 // So that the macros' output compiles here too.
 #[cfg(any(feature = "cublas", feature = "nccl"))]

@@ -307,6 +307,11 @@ pub fn counted_by(grid: &Expr) -> Option<&ExprCall> {
     }
 }
 
+/// `list.len()`.
+pub fn length(list: &Expr) -> Expr {
+    syn::parse_quote_spanned!(syn::spanned::Spanned::span(list)=> (#list).len())
+}
+
 /// `list[index]`.
 pub fn element(list: &Expr, index: &Expr) -> Expr {
     Expr::Index(syn::ExprIndex {

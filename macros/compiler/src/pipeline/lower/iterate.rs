@@ -15,7 +15,7 @@ use super::number::{binary, div_ceil, plus};
 use super::place::Resolved;
 use super::variables::{Bounds, Change, LENGTH};
 use crate::order::ir::{self, Cond, Op, Operator};
-use crate::pipeline::form::whole;
+use crate::pipeline::form::{length, whole};
 use crate::pipeline::names::{BindingId, variable};
 use crate::pipeline::path::Path;
 use crate::pipeline::purity::is_pure;
@@ -346,8 +346,7 @@ impl Lowering<'_> {
             );
         }
         // Only the number of items matters.
-        let length: Expr = syn::parse_quote_spanned!(list.span()=> #list.len());
-        let end = Some(self.fixed_number(&length, true).0);
+        let end = Some(self.fixed_number(&length(list), true).0);
         self.prelude
             .extend(quote_spanned!(list.span()=> __rt::require!(is_list, Parameter, #list);));
         let list = if variable(list).is_some_and(|id| self.survey.reference(id).is_some()) {

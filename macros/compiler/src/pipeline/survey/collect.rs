@@ -178,6 +178,9 @@ impl Collector<'_> {
             Kind::Counted(_, _, count) => self.demand(count, true),
             Kind::List { list, borrow, size } => {
                 size.inspect(|size| self.demand(size, true));
+                if !self.survey.is_range(list) {
+                    self.demand(&form::length(list), true);
+                }
                 if let Some(Handle { is_stream, ring: Some(_) }) = self.survey.handle(list) {
                     self.survey
                         .handles

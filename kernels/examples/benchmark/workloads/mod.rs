@@ -1,11 +1,14 @@
 //! The workloads, a file for each family.
 
 mod call;
+mod cg;
 mod chain;
 mod changing;
+mod cpu;
 mod decode;
 mod filter;
 mod fork;
+mod kernels;
 mod offload;
 mod overlap;
 mod pageable;
@@ -26,6 +29,9 @@ static FAMILIES: &[&[Workload]] = &[
     changing::WORKLOADS,
     decode::WORKLOADS,
     offload::WORKLOADS,
+    kernels::WORKLOADS,
+    cg::WORKLOADS,
+    cpu::WORKLOADS,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Workload> {

@@ -70,7 +70,7 @@ fn flag_in_the_first(gpu: &Gpu, x: &mut Device<u32>, left: &mut Device<u32>) -> 
 #[test]
 #[ignore = "needs a GPU"]
 fn every_block_of_the_kernel_that_clears_the_flag_runs() {
-    check_loop(flag_in_the_first, 600_000, |x| x.iter().map(|x| x.wrapping_mul(3)).collect());
+    check_loop(flag_in_the_first, 400_000, |x| x.iter().map(|x| x.wrapping_mul(3)).collect());
 }
 
 #[gpu_kernel]

@@ -169,6 +169,40 @@ fn the_cache_forgets_what_was_used_longest_ago() -> Result<()> {
     Ok(())
 }
 
+#[gpu_kernel]
+fn reverse(values: &mut [u32]) {
+    let (copy, n) = (block::dynamic_shared::<u32>(), values.len());
+    for i in (thread::local()..n).step_by(block::size()) {
+        copy[i] = values[i];
+    }
+    block::sync();
+    for i in (thread::local()..n).step_by(block::size()) {
+        values[i] = copy[n - 1 - i];
+    }
+}
+
+#[gpu_pipeline]
+fn reverse_thrice(gpu: &Gpu, values: &mut Device<u32>) -> Result<()> {
+    let (s, n) = (gpu.stream(), values.len());
+    for _ in 0..3 {
+        s.launch(reverse(&mut values), Grid::new(1, 256).shared::<u32>(n));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_patch_may_ask_for_more_shared_memory_than_is_usual() -> Result<()> {
+    let gpu = cuda();
+    for len in [100, 100, 15_000, 100] {
+        let mut values = gpu.upload(&random(len, 1))?;
+        reverse_thrice(&gpu, &mut values)?;
+        assert!(values.to_vec()?.into_iter().rev().eq(random(len, 1)));
+    }
+    assert_eq!(gpu.stats().graph_replays, 3);
+    Ok(())
+}
+
 #[gpu_pipeline]
 fn ring(gpu: &Gpu, frames: &[Vec<u32>], results: &mut Vec<Vec<u32>>) -> Result<()> {
     let n = frames[0].len();

@@ -215,7 +215,7 @@ impl KernelCall {
         sizes.fold(1, |product, &size| product.saturating_mul(size.into()))
     }
 
-    /// Whether this launch may be placed on the device while `before`, the one launch that it
+    /// Whether this launch may be placed on the device while `before`, a launch that it
     /// depends on, is still running.
     ///
     /// Both must wait before any access and on every path, which also keeps the order transitive.

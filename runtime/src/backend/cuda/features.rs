@@ -35,12 +35,13 @@ impl Features {
         staging: true,
     };
 
-    pub fn from_environment() -> Result<Self> {
-        Self::without(&env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
+    /// All but those that the environment or `others` lists.
+    pub fn from_environment(others: &str) -> Result<Self> {
+        Self::without(&format!("{},{others}", env::var_os(VARIABLE).unwrap_or_default().display()))
     }
 
     /// All but those in a list with commas.
-    pub fn without(names: &str) -> Result<Self> {
+    fn without(names: &str) -> Result<Self> {
         let mut features = Self::ALL;
         for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
             *match name.to_ascii_lowercase().as_str() {

@@ -167,7 +167,7 @@ impl Context {
         let symbol = if binary.symbol.is_empty() { &program.entry } else { &binary.symbol };
         let raw = load_module(&binary.image)
             .and_then(|module| find_function(&module, symbol))
-            .and_then(|raw| check_parameters(&raw, &program.parameters).map(|()| raw))
+            .and_then(|raw| check_parameters(&raw, &program).map(|()| raw))
             .map_err(|cause| match cause.kind() {
                 ErrorKind::OutOfMemory => cause,
                 _ => setup_error(&format!("cannot load kernel `{}`", kernel.name), &cause),
@@ -275,7 +275,7 @@ fn find_function(module: &Handle<sys::CUmod_st>, symbol: &str) -> Result<Handle<
 }
 
 /// Drivers before CUDA 12.4 cannot tell, so there a declaration is taken on trust.
-fn check_parameters(raw: &Handle<sys::CUfunc_st>, declared: &[usize]) -> Result<()> {
+fn check_parameters(raw: &Handle<sys::CUfunc_st>, program: &Program) -> Result<()> {
     if !driver::has_symbol("cuFuncGetParamInfo") {
         return Ok(());
     }
@@ -284,7 +284,11 @@ fn check_parameters(raw: &Handle<sys::CUfunc_st>, declared: &[usize]) -> Result<
         // SAFETY: the function stays loaded, and it writes two numbers or refuses the index.
         unsafe { cu!(cuFuncGetParamInfo(raw.0, index, &mut offset, &mut size)) }.ok().map(|()| size)
     };
-    let actual: Vec<usize> = (0..).map_while(size_of).collect();
+    // The compiler has counted the parameters of source. Asking for one more than there are is a
+    // failed call, which `compute-sanitizer` reports.
+    let declared = &program.parameters[..];
+    let most = if let Image::Source { .. } = program.image { declared.len() } else { usize::MAX };
+    let actual: Vec<usize> = (0..most).map_while(size_of).collect();
     driver::check_alive()?;
     if actual == declared {
         return Ok(());

@@ -14,7 +14,6 @@ use super::features::Features;
 use super::foreign::LibraryCall;
 use super::function::{Function, Origin};
 use super::helpers::Helper;
-use super::tune::knob;
 use crate::error::Result;
 use crate::kernel::launch::{Count, Kernel, Shape};
 use crate::kernel::program::Control;
@@ -23,6 +22,12 @@ use crate::segment::{Op, Rows, Segment, StreamIndex, Use};
 
 /// A fill kernel writes up to this many bytes of each element.
 const PATTERN_BYTES: usize = 16;
+const HELPER_BLOCK: u64 = 256;
+/// The largest copies that a kernel does, in bytes.
+const MOST_PINNED_COPY: u64 = 64 << 10;
+const MOST_DEVICE_COPY: u64 = 4 << 20;
+const MOST_UNROLLED_KERNELS: u64 = 48;
+const MOST_UNROLLED_TRIPS: u64 = 16;
 
 /// One lane's means of lowering.
 pub(super) struct Lowering {
@@ -134,8 +139,7 @@ impl Lowering {
         if let Some(Count { address, times, cap }) = count {
             control = Control { count: address, times, cap, ..control };
             // Blocks stride over the count. More than this cost time to start and add no bandwidth.
-            let enough =
-                self.context.resident_threads / knob!("K_WAVE", 2) / u64::from(shape.threads[0]);
+            let enough = self.context.resident_threads / 2 / u64::from(shape.threads[0]);
             shape.blocks[0] = shape.blocks[0].min(enough.max(1) as u32);
         }
         sink.push_kernel(function, shape, kernel.device_words(words));
@@ -159,11 +163,11 @@ impl Lowering {
         let Rows { width, height, from_pitch, to_pitch } = transfer.rows();
         let most_bytes = match (from.extent.space, to.extent.space) {
             (Space::Pageable, _) | (_, Space::Pageable) => 0,
-            (Space::Pinned, Space::Pinned) => knob!("K_PINNED_COPY", 64 << 10),
+            (Space::Pinned, Space::Pinned) => MOST_PINNED_COPY,
             // A kernel cannot reach another device's memory.
             _ if !self.is_local(from.extent) || !self.is_local(to.extent) => 0,
-            (Space::Device, Space::Device) => knob!("K_DEVICE_COPY", 4 << 20),
-            _ => knob!("K_PINNED_COPY", 64 << 10),
+            (Space::Device, Space::Device) => MOST_DEVICE_COPY,
+            _ => MOST_PINNED_COPY,
         };
         let bytes = (width * height) as u64;
         if bytes <= most_bytes
@@ -230,11 +234,10 @@ impl Lowering {
     }
 
     fn helper_shape(&self, items: u64) -> Shape {
-        let blocks =
-            items.min(4 * self.context.resident_threads).div_ceil(knob!("K_BLOCK", 256)) as u32;
+        let blocks = items.min(4 * self.context.resident_threads).div_ceil(HELPER_BLOCK) as u32;
         Shape {
             blocks: [blocks, 1, 1],
-            threads: [items.min(knob!("K_BLOCK", 256)) as u32, 1, 1],
+            threads: [items.min(HELPER_BLOCK) as u32, 1, 1],
             shared_bytes: 0,
         }
     }
@@ -248,7 +251,7 @@ impl Lowering {
             && (self.features.otherwise || test.otherwise == end)
             && test.flag.space != Space::Pageable
             && body.iter().all(|command| command.action.fit() != Fit::Never)
-            && compile::is_available(self.context.platform());
+            && compile::knows_conditions(self.context.platform());
         if test.repeats && self.features.unroll {
             test.trips = self.trips_to_unroll(body);
             test.first_latches = test.trips > 1 && first_can_latch(segment, step, test.flag, body);
@@ -270,10 +273,10 @@ impl Lowering {
                 _ => return 1,
             }
         }
-        let by_kernels = knob!("K_UNROLL_KERNELS", 48).checked_div(kernels).unwrap_or(1);
+        let by_kernels = MOST_UNROLLED_KERNELS.checked_div(kernels).unwrap_or(1);
         let by_threads = 32 * self.context.resident_threads / threads.max(1);
         // A power of two, so that changing sizes give few structures.
-        1 << by_kernels.min(by_threads).clamp(1, knob!("K_UNROLL", 16)).ilog2()
+        1 << by_kernels.min(by_threads).clamp(1, MOST_UNROLLED_TRIPS).ilog2()
     }
 }
 

@@ -23,7 +23,6 @@ mod queues;
 mod staging;
 pub mod testing;
 mod transfer;
-pub(crate) mod tune;
 
 use std::sync::Arc;
 
@@ -51,7 +50,7 @@ struct Cuda {
 }
 
 pub(crate) fn open(ordinal: usize, counters: Arc<Counters>) -> Result<Arc<dyn Backend>> {
-    open_with(ordinal, Features::from_environment()?, counters)
+    open_with(ordinal, Features::from_environment("")?, counters)
 }
 
 fn open_with(

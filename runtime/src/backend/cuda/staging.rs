@@ -10,13 +10,13 @@ use std::{ptr, thread};
 use super::context::Context;
 use super::driver::cu;
 use super::handles::{Event, Stream, allocate_pinned, host};
-use super::tune::knob;
 use crate::error::Result;
 use crate::memory::{Extent, Space};
 
-fn piece_bytes() -> usize {
-    (knob!("K_PIECE_KB", 2048) << 10) as usize
-}
+const PIECE_BYTES: usize = 2 << 20;
+/// A smaller copy is over before threads could start.
+const FEWEST_BYTES: usize = 4 * PIECE_BYTES;
+const MOST_THREADS: usize = 8;
 
 /// One `Gpu`'s ring, which is made when it is first needed.
 #[derive(Debug)]
@@ -53,15 +53,15 @@ impl Staging {
 
     /// Nothing if the copy is too small to gain, or if the ring is in use or cannot be had.
     pub fn ring_for(&self, bytes: usize) -> Option<Ring<'_>> {
-        if bytes < (knob!("K_STAGE_MB", 8) << 20) as usize {
+        if bytes < FEWEST_BYTES {
             return None;
         }
         let mut slots = self.slots.try_lock().ok()?;
         if slots.is_empty() {
             let cores = thread::available_parallelism().map_or(1, usize::from);
-            let count = 2 * cores.min(knob!("K_THREADS", 8) as usize);
-            let start = allocate_pinned(count * piece_bytes()).ok()?;
-            let addresses = (start..).step_by(piece_bytes()).take(count);
+            let count = 2 * cores.min(MOST_THREADS);
+            let start = allocate_pinned(count * PIECE_BYTES).ok()?;
+            let addresses = (start..).step_by(PIECE_BYTES).take(count);
             slots.extend(addresses.map(|address| Slot { address, busy: None }));
         }
         Some(Ring { context: self.context, slots })
@@ -99,7 +99,7 @@ impl Ring<'_> {
         };
         let (own, others) = self.slots.split_at_mut(2);
         thread::scope(|scope| {
-            let others = others.chunks_mut(2).take(to.bytes / piece_bytes() - 1);
+            let others = others.chunks_mut(2).take(to.bytes / PIECE_BYTES - 1);
             // A thread that cannot start leaves its share to the rest.
             let spawn = |slots| thread::Builder::new().spawn_scoped(scope, || work(slots)).ok();
             let threads: Vec<_> = others.filter_map(spawn).collect();
@@ -112,8 +112,8 @@ impl Ring<'_> {
 
 impl Job<'_> {
     fn take(&self) -> Option<Range<usize>> {
-        let start = self.next.fetch_add(piece_bytes(), Relaxed);
-        (start < self.to.bytes).then(|| start..self.to.bytes.min(start + piece_bytes()))
+        let start = self.next.fetch_add(PIECE_BYTES, Relaxed);
+        (start < self.to.bytes).then(|| start..self.to.bytes.min(start + PIECE_BYTES))
     }
 
     unsafe fn upload(&self, slots: &mut [Slot]) -> Result<()> {

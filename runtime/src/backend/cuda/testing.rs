@@ -13,14 +13,14 @@ use crate::stats::Counters;
 /// With no driver to match, NVRTC may be of this major version or an earlier one.
 const NEWEST_CUDA: u32 = 13;
 
-/// The first CUDA device, as if `GPU_PIPELINE_DISABLE` held `features`.
+/// The first CUDA device, as if `GPU_PIPELINE_DISABLE` also held `features`.
 ///
 /// # Errors
 ///
 /// As for [`Gpu::cuda`].
 pub fn open_without(features: &str) -> Result<Gpu> {
     let counters = Arc::<Counters>::default();
-    let backend = open_with(0, Features::without(features)?, Arc::clone(&counters))?;
+    let backend = open_with(0, Features::from_environment(features)?, Arc::clone(&counters))?;
     Ok(Gpu::from_backend(backend, counters))
 }
 

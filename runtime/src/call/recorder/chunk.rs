@@ -31,16 +31,13 @@ pub(super) struct Loop {
     was_cut: bool,
 }
 
-fn chunk_work() -> usize {
-    crate::backend::cuda::tune::knob!("K_CHUNK", 64) as usize
-}
 impl Recorder {
     #[inline]
     pub fn trip(&mut self, id: LoopId, counter: usize) -> Result<()> {
         if counter == 0 {
             self.loops.retain(|other| other.id != id);
             self.loops.push(Loop { id, start: self.work, was_cut: false });
-        } else if self.work - self.submitted_work >= chunk_work() || self.has_long_segment() {
+        } else if self.work - self.submitted_work >= CHUNK_WORK || self.has_long_segment() {
             return self.cut(id, counter);
         }
         Ok(())
@@ -59,8 +56,8 @@ impl Recorder {
         let Some(this) = self.loops.iter_mut().find(|other| other.id == id) else { return Ok(()) };
         let in_chunk = self.work - this.start.max(self.submitted_work);
         let per_trip = (self.work - this.start) / counter;
-        let period = PERIODS.into_iter().find(|period| period * per_trip <= 3 * chunk_work());
-        if in_chunk < chunk_work() && !is_overdue || !counter.is_multiple_of(period.unwrap_or(1)) {
+        let period = PERIODS.into_iter().find(|period| period * per_trip <= LARGEST_CHUNK);
+        if in_chunk < CHUNK_WORK && !is_overdue || !counter.is_multiple_of(period.unwrap_or(1)) {
             return Ok(());
         }
         let was_cut = std::mem::replace(&mut this.was_cut, true);

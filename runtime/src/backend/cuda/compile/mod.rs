@@ -43,6 +43,11 @@ pub(super) fn is_available(platform: Platform) -> bool {
     Nvrtc::get(platform.driver_major).is_ok()
 }
 
+/// Whether it can compile a kernel that sets a conditional node.
+pub(super) fn knows_conditions(platform: Platform) -> bool {
+    Nvrtc::get(platform.driver_major).is_ok_and(|nvrtc| nvrtc.version >= (12, 4))
+}
+
 /// Compiles `source`, unless the disk cache has it.
 pub(super) fn compile(source: &Source<'_>, platform: Platform) -> Result<Binary> {
     let nvrtc = Nvrtc::get(platform.driver_major)?;

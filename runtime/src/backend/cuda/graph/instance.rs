@@ -153,11 +153,8 @@ impl Instance {
                     let may_overlap = |&before: &usize| {
                         added[before].1.is_some_and(|k| call.may_follow_early(&k, self.context))
                     };
-                    let mode = crate::backend::cuda::tune::knob!("K_EDGES", 1);
+                    // An entry node is someone else's, and is waited for in full.
                     let is_early = issuer.features.pdl_edges
-                        && (mode & 2 != 0 || node.after.len() == 1)
-                        && (mode & 4 != 0
-                            || node.after.iter().all(|&b| blueprint.nodes[b].followers == 1))
                         && !node.after.is_empty()
                         && node.after.iter().all(may_overlap);
                     (add_kernel(graph, &after, is_early, &call, &words)?, Some(call))

@@ -12,7 +12,6 @@ use super::plan::Run;
 use crate::backend::cuda::command::{Action, Commands, Fit};
 use crate::backend::cuda::driver;
 use crate::backend::cuda::issue::Issuer;
-use crate::backend::cuda::tune::knob;
 use crate::error::Result;
 use crate::segment::StreamIndex;
 
@@ -98,12 +97,12 @@ impl Replayer {
         let deserves_graph = has_room && self.note_miss(commands);
         if !deserves_graph && let Some((place, changed)) = self.nearest(commands) {
             self.versions[..=place].rotate_right(1);
-            if self.patch(&changed, commands, issuer).inspect_err(debug).is_ok() {
+            if self.patch(&changed, commands, issuer).is_ok() {
                 return true;
             }
             self.versions.remove(0);
         }
-        self.refused = self.build(commands, issuer).inspect_err(debug).is_err();
+        self.refused = self.build(commands, issuer).is_err();
         !self.refused
     }
 
@@ -157,12 +156,6 @@ impl Replayer {
         self.versions.insert(0, Version { instance, arguments });
         issuer.counters.graph_builds.fetch_add(1, Relaxed);
         Ok(())
-    }
-}
-
-fn debug(error: &crate::Error) {
-    if knob!("K_DEBUG", 0) == 1 {
-        eprintln!("GRAPH FALLBACK: {error}");
     }
 }
 

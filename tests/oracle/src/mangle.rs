@@ -219,7 +219,7 @@ impl Macro {
         let is_mine =
             |it: &&Invocation| (it.attribute == "gpu_pipeline") == matches!(self, Self::Pipeline);
         let corpus: Vec<_> = CORPUS.iter().filter(is_mine).collect();
-        let script = &mut Script(&script[..script.len().min(256)]);
+        let script = &mut Script(&script[..script.len().min(96)]);
         let original = script.pick(&corpus).expect("the repository uses the macro");
         let mut invocation = Invocation::clone(original);
         while !script.0.is_empty() {

@@ -100,6 +100,15 @@ fn expand_function(
     let mut draft = function.clone();
     let bindings = names::resolve(&mut draft, &FxHashSet::default());
     let survey = Survey::of(&draft, &bindings);
+    let too_large = |limit: Limit| {
+        let message = format!(
+            "[unsupported] this pipeline is too large to check: {limit}; split it with `run`"
+        );
+        syn::Error::new_spanned(&draft.sig.ident, message)
+    };
+    if survey.steps > Limit::STEPS {
+        return Err(too_large(Limit::Steps));
+    }
     let hidden = survey.hidden();
     names::resolve(&mut function, &hidden);
     function::validate(&draft, &survey, &bindings)?;
@@ -114,12 +123,7 @@ fn expand_function(
         may_be_needless,
     };
     let Attempt { subject, mut keys, outline, outcome } =
-        Attempt::best(subject).map_err(|limit| {
-            let message = format!(
-                "[unsupported] this pipeline is too large to check: {limit}; split it with `run`"
-            );
-            syn::Error::new_spanned(&function.sig.ident, message)
-        })?;
+        Attempt::best(subject).map_err(too_large)?;
     let gpus: Vec<_> =
         function::gpus(&survey).into_iter().map(|id| bindings[id.0].tagged(id)).collect();
     let wording =
@@ -153,9 +157,6 @@ struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// Trusts more only where that helps, since each trusted type is one more that rustc may refuse.
     fn best(subject: Subject<'a>) -> Result<Self, Limit> {
-        if subject.survey.steps > Limit::STEPS {
-            return Err(Limit::Steps);
-        }
         let first = Self::new(subject)?;
         let cost = |attempt: &Self| {
             (attempt.outline.refusals.len(), attempt.outcome.faults(), attempt.outcome.waits())

@@ -42,7 +42,17 @@ impl Binding {
 
 /// The variable that an identifier stands for.
 pub fn binding_of(ident: &Ident) -> Option<BindingId> {
-    ident.to_string().rsplit_once(TAG)?.1.parse().ok().map(BindingId)
+    split_tag(&ident.to_string()).1
+}
+
+/// A word without its tag, and the variable that the tag names.
+pub fn split_tag(word: &str) -> (&str, Option<BindingId>) {
+    let digits = word.bytes().rev().take_while(u8::is_ascii_digit).count();
+    let (stem, number) = word.split_at(word.len() - digits);
+    match (stem.strip_suffix(TAG), number.parse()) {
+        (Some(name), Ok(number)) => (name, Some(BindingId(number))),
+        _ => (word, None),
+    }
 }
 
 /// The variable that an expression is.
@@ -75,8 +85,8 @@ pub fn field_name(member: &Member) -> String {
 /// An identifier's text with no tag and no `r#`.
 pub fn untagged(ident: &Ident) -> String {
     let text = ident.to_string();
-    let name = text.rsplit_once(TAG).map_or(text.as_str(), |(name, _)| name);
-    name.trim_start_matches("r#").to_owned()
+    let name = split_tag(&text).0;
+    name.strip_prefix("r#").unwrap_or(name).to_owned()
 }
 
 pub fn is_cfg(attribute: &Attribute) -> bool {

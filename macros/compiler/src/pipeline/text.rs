@@ -3,7 +3,7 @@
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 
-use super::names::TAG;
+use super::names::split_tag;
 
 /// From one token to another. A single [`Span`] cannot cover several on stable Rust.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ fn write(tokens: TokenStream, out: &mut String) {
             word => {
                 out.extend(after_value.then_some(' '));
                 let word = word.to_string();
-                out.push_str(word.rsplit_once(TAG).map_or(&word, |(name, _)| name));
+                out.push_str(split_tag(&word).0);
             }
         }
         after_value = is_value;

@@ -74,11 +74,14 @@ pub fn take_allowance(attribute: &mut Attribute) -> bool {
 pub fn has_cfg(tokens: TokenStream) -> bool {
     let mut after_hash = false;
     tokens.into_iter().any(|token| {
-        let is_attribute = std::mem::replace(&mut after_hash, token.to_string() == "#");
+        let is_hash = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '#');
+        let is_attribute = std::mem::replace(&mut after_hash, is_hash);
         let TokenTree::Group(group) = token else { return false };
-        let name = group.stream().into_iter().next().map(|first| first.to_string());
-        let is_cfg = matches!(name.as_deref(), Some("cfg" | "cfg_attr"));
-        (is_attribute && group.delimiter() == Delimiter::Bracket && is_cfg)
+        let names_cfg = || {
+            let name = group.stream().into_iter().next();
+            matches!(name, Some(TokenTree::Ident(name)) if name == "cfg" || name == "cfg_attr")
+        };
+        (is_attribute && group.delimiter() == Delimiter::Bracket && names_cfg())
             || has_cfg(group.stream())
     })
 }

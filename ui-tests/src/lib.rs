@@ -12,6 +12,7 @@ pages! {
     readme "README.md",
     expansion "docs/expansion.md",
     from_cuda "docs/from-cuda.md",
+    interop "docs/interop.md",
     kernels "docs/kernels.md",
     library "docs/library.md",
     rules "docs/rules.md",

@@ -37,6 +37,8 @@ use crate::memory::Region;
 use crate::view::{Buffer, side};
 
 /// A cuBLAS handle with a workspace of its own. Products that are to overlap need one each.
+///
+/// Dropping it waits for the whole device, as cuBLAS does.
 pub struct Blas(Handle<Session>);
 
 impl Blas {

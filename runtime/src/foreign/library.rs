@@ -50,6 +50,7 @@ impl Wanted {
         let open = |path: PathBuf| unsafe { Library::new(path) };
         let library = match env::var_os(variable).filter(|value| !value.is_empty()) {
             Some(file) => open(PathBuf::from(&file)).map_err(|cause| {
+                let cause = std::error::Error::source(&cause).unwrap_or(&cause);
                 format!("cannot load {name} from {file:?}, which {variable} names: {cause}")
             }),
             None => installed_libraries(files).find_map(|path| open(path).ok()).ok_or_else(|| {

@@ -84,6 +84,7 @@ fn check_type<T: Scalar + Into<f32>>(gpu: &Gpu, narrow: fn(f32) -> T) {
 
 #[test]
 fn products_are_right_in_every_type_shape_and_layout() {
+    let _turn = take_turn();
     let gpu = Gpu::new().unwrap();
     check_type(&gpu, f32::from);
     check_type(&gpu, f16::from_f32);
@@ -100,6 +101,7 @@ fn square(gpu: &Gpu, blas: &mut Blas, a: &Device<f32>, sizes: [usize; 3]) -> Res
 
 #[test]
 fn sizes_that_do_not_fit_the_buffers_are_refused() {
+    let _turn = take_turn();
     let gpu = Gpu::new().unwrap();
     let (mut blas, a) = (Blas::new(&gpu).unwrap(), gpu.upload(&[1.0_f32; 4]).unwrap());
     for (sizes, words) in [
@@ -130,6 +132,7 @@ fn twice(gpu: &Gpu, blas: &mut [Blas; 2], a: &Device<f32>, rows: usize) -> Resul
 
 #[test]
 fn a_graph_follows_a_product_that_grows() {
+    let _turn = take_turn();
     let gpu = Gpu::new().unwrap();
     let mut blas = [Blas::new(&gpu).unwrap(), Blas::new(&gpu).unwrap()];
     let a = gpu.upload(&vec![1.0; 1024 * 64]).unwrap();

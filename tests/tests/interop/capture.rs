@@ -38,6 +38,7 @@ fn busy(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>, total: &mut Device<u32>
 #[test]
 #[ignore = "needs a GPU"]
 fn a_pipeline_joins_its_callers_graph() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     // SAFETY: cudarc is given work on one stream only.
     unsafe { context.disable_event_tracking() };
@@ -86,6 +87,7 @@ fn apply(gpu: &Gpu, blas: &mut Blas, a: &Device<f32>, x: &mut Device<f32>) -> Re
 #[test]
 #[ignore = "needs a GPU"]
 fn a_library_call_joins_it_too_while_cudarc_tracks_events() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.new_stream().unwrap();
     let (mut blas, a) = (Blas::new(&gpu).unwrap(), gpu.upload(&[1.0, 1.0, 0.0, 1.0]).unwrap());
@@ -113,6 +115,7 @@ fn attempt(gpu: &Gpu, x: &mut Device<u32>, host: &mut Pinned<u32>, which: usize)
 #[test]
 #[ignore = "needs a GPU"]
 fn what_a_graph_cannot_hold_is_refused_and_the_capture_goes_on() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.new_stream().unwrap();
     let (mut x, mut host) = (stream.alloc_zeros::<u32>(1).unwrap(), gpu.pinned(1).unwrap());

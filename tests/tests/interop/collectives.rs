@@ -34,6 +34,7 @@ pub fn everything(gpu: &Gpu, group: &mut Communicator, x: &Device<u32>) -> Resul
 
 #[test]
 fn one_rank_runs_every_collective_between_graphs() {
+    let _turn = take_turn();
     let gpu = Gpu::new().unwrap();
     let mut group = alone(&gpu);
     for k in 0..5 {
@@ -59,6 +60,7 @@ fn mistake(gpu: &Gpu, group: &mut Communicator, which: usize) -> Result<()> {
 
 #[test]
 fn bad_ranks_and_lengths_are_refused_and_spoil_nothing() {
+    let _turn = take_turn();
     let gpu = Gpu::new().unwrap();
     let mut group = alone(&gpu);
     let messages = [

@@ -1,5 +1,7 @@
 //! Kernels, a library and devices that the tests share.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use gpu_pipeline::cudarc::driver::{DriverError, sys};
 pub use gpu_pipeline::foreign::{Handle, RawStream};
 pub use gpu_pipeline::prelude::*;
@@ -8,6 +10,13 @@ pub use gpu_pipeline::{ErrorKind, Result};
 /// The default back end, and the CPU's under several schedules.
 pub fn gpus() -> impl Iterator<Item = Gpu> {
     std::iter::once(Gpu::new().unwrap()).chain((1..=4).map(Gpu::cpu_with_seed))
+}
+
+/// Tests take turns, because cudarc and cuBLAS wait for the whole device, which CUDA refuses while
+/// any thread is capturing.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static DEVICE: Mutex<()> = Mutex::new(());
+    DEVICE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[track_caller]

@@ -31,6 +31,7 @@ fn relay(
 
 #[test]
 fn products_go_back_and_forth() {
+    let _turn = take_turn();
     for here in gpus() {
         let there =
             here.ordinal().map_or(Ok(Gpu::cpu()), |_| Gpu::cuda(1).or(Gpu::cuda(0))).unwrap();

@@ -47,6 +47,7 @@ fn add(gpu: &Gpu, library: &mut Handle<Library>, sum: &mut Device<u32>, value: u
 
 #[test]
 fn a_repeated_call_follows_its_scalars_buffers_and_handle() {
+    let _turn = take_turn();
     for gpu in gpus() {
         let mut sums = [gpu.zeros::<u32>(5).unwrap(), gpu.zeros::<u32>(700).unwrap()];
         let mut expected = [0; 2];
@@ -66,6 +67,7 @@ fn a_repeated_call_follows_its_scalars_buffers_and_handle() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_captured_call_is_replayed_without_its_body_and_patched_when_it_changes() {
+    let _turn = take_turn();
     let gpu = Gpu::cuda(0).unwrap();
     let (mut library, mut sum) = (Handle::new(&gpu, Library::default()), gpu.upload(&[0]).unwrap());
     (0..20).for_each(|_| add(&gpu, &mut library, &mut sum, 1).unwrap());
@@ -73,6 +75,42 @@ fn a_captured_call_is_replayed_without_its_body_and_patched_when_it_changes() {
     add(&gpu, &mut library, &mut sum, 5).unwrap();
     assert_eq!((gpu.stats().graph_builds, gpu.stats().graph_patches), (1, 1));
     assert_eq!(sum.to_vec().unwrap(), [50]);
+}
+
+/// Its first run waits for the whole device, as another thread might have at that moment.
+#[gpu_foreign(capture)]
+unsafe fn disturbed(
+    stream: RawStream,
+    library: &mut Handle<Library>,
+    #[out] x: &mut [u32],
+) -> Result<(), DriverError> {
+    // SAFETY: it writes all of `x`.
+    unsafe {
+        if library.calls.fetch_add(1, SeqCst) == 0 {
+            sys::cuCtxSynchronize().result()?;
+        }
+        sys::cuMemsetD32Async(x.addr() as u64, 7, x.len(), stream).result()
+    }
+}
+
+#[gpu_pipeline]
+fn disturb(gpu: &Gpu, library: &mut Handle<Library>, x: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    #[graph]
+    {
+        s.call(disturbed(&mut library, &mut x));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_captured_call_is_tried_again_if_its_capture_is_spoilt() {
+    let _turn = take_turn();
+    let gpu = Gpu::cuda(0).unwrap();
+    let (mut library, mut x) = (Handle::new(&gpu, Library::default()), gpu.upload(&[0]).unwrap());
+    disturb(&gpu, &mut library, &mut x).unwrap();
+    assert_eq!((x.to_vec().unwrap(), gpu.stats().graph_replays), (vec![7], 1));
 }
 
 #[gpu_pipeline]
@@ -97,6 +135,7 @@ fn repeat(gpu: &Gpu, library: &mut Handle<Library>, trips: u32) -> Result<Device
 
 #[test]
 fn calls_repeat_in_a_loop_that_the_device_controls() {
+    let _turn = take_turn();
     for gpu in gpus() {
         let mut library = Handle::new(&gpu, Library::default());
         for trips in [3, 0, 5, 5, 1] {
@@ -120,6 +159,7 @@ fn mixed(gpu: &Gpu, library: &mut Handle<Library>, sum: &mut Device<u32>) -> Res
 
 #[test]
 fn a_call_that_cannot_be_captured_runs_between_graphs() {
+    let _turn = take_turn();
     for gpu in gpus() {
         let (mut library, mut sum) = (Handle::new(&gpu, Library::default()), gpu.zeros(2).unwrap());
         (0..6).for_each(|_| mixed(&gpu, &mut library, &mut sum).unwrap());
@@ -129,6 +169,7 @@ fn a_call_that_cannot_be_captured_runs_between_graphs() {
 
 #[test]
 fn a_handle_orders_threads_and_outlives_its_calls() {
+    let _turn = take_turn();
     for gpu in gpus() {
         let calls = Arc::<AtomicU32>::default();
         let mut library = Handle::new(&gpu, Library { offset: 0, calls: Arc::clone(&calls) });
@@ -167,6 +208,7 @@ impl Owner {
 
 #[test]
 fn a_handle_that_is_dropped_while_busy_does_not_become_a_buffer() {
+    let _turn = take_turn();
     for gpu in gpus() {
         let mut sum = gpu.zeros(1).unwrap();
         with_own_handles(&gpu, Owner(gpu.clone()), &mut sum).unwrap();
@@ -214,6 +256,7 @@ fn part_of_a_handle(gpu: &Gpu, library: &mut Handle<Library>, x: &mut Device<u32
 
 #[test]
 fn failures_name_the_call_and_leave_the_gpu_usable() {
+    let _turn = take_turn();
     for gpu in gpus() {
         for (panics, cause) in [(false, "the library is cross"), (true, "it panicked")] {
             let text = fail(&gpu, panics).unwrap_err().to_string();

@@ -46,6 +46,7 @@ fn round_trips(gpu: &Gpu, home: &Arc<CudaStream>, stream: &Arc<CudaStream>) {
 #[test]
 #[ignore = "needs a GPU"]
 fn loans_keep_the_order_of_every_kind_of_stream() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let legacy = context.default_stream();
     round_trips(&gpu, &legacy, &legacy);
@@ -62,6 +63,7 @@ fn loans_keep_the_order_of_every_kind_of_stream() {
 #[test]
 #[ignore = "needs a GPU"]
 fn views_are_lent_in_place() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.default_stream();
     let mut all = stream.clone_htod(&[1_u32, 2, 3, 0, 0, 7]).unwrap();
@@ -89,6 +91,7 @@ fn ping_pong(gpu: &Gpu, a: &mut Device<u32>, b: &mut Device<u32>, trips: u32) ->
 #[test]
 #[ignore = "needs a GPU"]
 fn swapped_buffers_leave_their_elements_in_the_right_slices() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.new_stream().unwrap();
     for trips in 1..5 {
@@ -104,6 +107,7 @@ fn swapped_buffers_leave_their_elements_in_the_right_slices() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_buffer_that_leaves_its_loan_or_thread_cannot_be_used() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.default_stream();
     let (mut x, mut own) = (stream.alloc_zeros::<u32>(2).unwrap(), gpu.upload(&[0, 0]).unwrap());
@@ -129,6 +133,7 @@ fn a_buffer_that_leaves_its_loan_or_thread_cannot_be_used() {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_stream_is_joined_after_a_panic_that_forgets_its_buffer() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let stream = context.new_stream().unwrap();
     let (x, mut y) = (gpu.upload(&vec![1; LEN]).unwrap(), stream.alloc_zeros::<u32>(LEN).unwrap());
@@ -147,6 +152,7 @@ fn the_stream_is_joined_after_a_panic_that_forgets_its_buffer() {
 #[test]
 #[ignore = "needs a GPU"]
 fn another_context_is_refused() {
+    let _turn = take_turn();
     let (gpu, context) = open();
     let other = CudaContext::new_non_primary(0, 0).unwrap();
     let x = other.default_stream().alloc_zeros::<u32>(1).unwrap();

@@ -11,6 +11,10 @@ use crate::error::Result;
 use crate::foreign::call::Function;
 use crate::segment::StreamIndex;
 
+/// Any thread that waits for the whole device spoils a capture, and a run whose capture fails stays
+/// on streams for good. So one failure is not believed.
+const MOST_ATTEMPTS: usize = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LibraryCall {
     pub function: &'static Function,
@@ -57,15 +61,21 @@ impl Issuer {
         };
         // The relaxed mode lets a library load code or allocate on its first call.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        let mut captured = Captured { context: self.context, graph: Handle::null() };
-        // SAFETY: the stream is used for nothing else, and its capture ends whatever the body does.
-        // The handles are alive, and the work does not run.
-        unsafe {
-            cu!(cuStreamBeginCapture_v2(stream, mode))?;
-            let issued = call.function.issue(stream, words);
-            issued.and(cu!(cuStreamEndCapture(stream, &mut captured.graph.0)))?;
+        let mut attempts = 0;
+        loop {
+            let mut captured = Captured { context: self.context, graph: Handle::null() };
+            // SAFETY: the stream is used for nothing else, and its capture ends whatever the body
+            // does. The handles are alive, and the work does not run.
+            let (issued, ended) = unsafe {
+                cu!(cuStreamBeginCapture_v2(stream, mode))?;
+                let issued = call.function.issue(stream, words);
+                (issued, cu!(cuStreamEndCapture(stream, &mut captured.graph.0)))
+            };
+            attempts += 1;
+            if ended.is_ok() || attempts == MOST_ATTEMPTS {
+                return issued.and(ended).map(|()| captured);
+            }
         }
-        Ok(captured)
     }
 }
 

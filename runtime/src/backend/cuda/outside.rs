@@ -171,6 +171,7 @@ impl Frontier {
 
 fn capture_is_over() -> Error {
     let message = "the stream's capture has ended or been invalidated; begin it before \
-                   `with_stream`, end it afterwards, and do not wait for the stream in between";
+                   `with_stream`, end it afterwards, and in between let no thread wait for the stream \
+                   or the whole device";
     Error::new(ErrorKind::Argument, message)
 }

@@ -31,7 +31,7 @@ impl Recorder {
         stream: StreamIndex,
         regions: &[(&Region, bool)],
     ) -> bool {
-        if self.bodies.is_open() {
+        if self.bodies.is_open() || self.capture.is_some() {
             return false;
         }
         let (gpu, tick) = (&self.seats[self.seat_of(stream)].gpu, self.track(stream).tick + 1);
@@ -52,12 +52,12 @@ impl Recorder {
         site: Site,
     ) -> Result<()> {
         let (slot, writes) = access;
-        if self.buffers.entries[slot].usage_if_ready(stream, writes).is_some() {
-            return Ok(());
-        }
         if let Some(capture) = &self.capture {
             let entry = &self.buffers.entries[slot];
             capture.admit(&entry.allocation, entry.born.is_some())?;
+        }
+        if self.buffers.entries[slot].usage_if_ready(stream, writes).is_some() {
+            return Ok(());
         }
         let mut version = self.buffers.entries[slot].allocation.version();
         if version != 0 {

@@ -15,9 +15,12 @@ use gpu_pipeline::Element;
 use crate::Result;
 
 /// A kernel that begins with `FOLLOW` can be launched while the one before it is still running.
+/// Only a small grid gains by saying so early.
 const PRELUDE: &str = r#"
 #if defined(PROGRAMMATIC) && __CUDA_ARCH__ >= 900
-#define FOLLOW asm volatile("griddepcontrol.launch_dependents;"); asm volatile("griddepcontrol.wait;" ::: "memory");
+#define FOLLOW \
+    if (gridDim.x * gridDim.y <= 1024) asm volatile("griddepcontrol.launch_dependents;"); \
+    asm volatile("griddepcontrol.wait;" ::: "memory");
 #else
 #define FOLLOW
 #endif

@@ -9,7 +9,7 @@ use rustc_hash::FxHasher;
 use super::blueprint::Blueprint;
 use super::instance::Instance;
 use super::plan::Run;
-use crate::backend::cuda::command::{Action, Commands, Fit};
+use crate::backend::cuda::command::{Action, Commands, Fit, Transfer};
 use crate::backend::cuda::driver;
 use crate::backend::cuda::issue::Issuer;
 use crate::error::Result;
@@ -97,7 +97,12 @@ impl Replayer {
         let deserves_graph = has_room && self.note_miss(commands);
         if !deserves_graph && let Some((place, changed)) = self.nearest(commands) {
             self.versions[..=place].rotate_right(1);
-            if self.patch(&changed, commands, issuer).is_ok() {
+            let is_pitched = |&place: &usize| {
+                let action = commands.list[self.variables[place]].action;
+                matches!(action, Action::Transfer(Transfer { rows: Some(_), .. }))
+            };
+            // The driver cannot patch a pitched copy, so that graph is built again.
+            if !changed.iter().any(is_pitched) && self.patch(&changed, commands, issuer).is_ok() {
                 return true;
             }
             self.versions.remove(0);

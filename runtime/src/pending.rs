@@ -28,7 +28,7 @@ mod sealed {
 
 macro_rules! owned {
     ($($buffer:ty => $tracked:literal,)*) => {$(
-        impl<T> Owned for $buffer {}
+        impl<T: crate::Element> Owned for $buffer {}
         impl<T> sealed::Sealed for $buffer {
             const TRACKED: bool = $tracked;
         }

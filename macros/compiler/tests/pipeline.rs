@@ -259,3 +259,33 @@ fn each_variant_of_an_enum_answers_for_its_own_type() {
     let findings = diagnose(TokenStream::new(), function(body));
     assert_eq!(findings.iter().filter(|it| it.code() == "undrained").count(), 2);
 }
+
+#[test]
+fn an_alias_ends_when_what_it_came_through_may_be_repointed() {
+    check("escape", "let w = &*state.r; «state.r = other();¦» a.copy(&w, &mut x); a.sync();");
+    check(
+        "escape",
+        "for piece in state.r.chunks(2) { a.copy(&piece, &mut x); a.sync(); «state.r = other();¦» }",
+    );
+    check(
+        "escape",
+        "«let w = &*state.r; for _ in 0..n {¦for _ in 0..n { let w = &*state.r;»
+         a.copy(&w, &mut x); a.sync(); state.r = other(); }",
+    );
+}
+
+#[test]
+fn a_closure_may_take_all_of_a_variable_that_it_uses_part_of() {
+    check(
+        "escape",
+        "let own = boxed(); a.copy(&own.h, &mut x); let _c = || «(own.done)()¦show(&own.done)»;",
+    );
+}
+
+#[test]
+fn unwritten_memory_cannot_leave_through_any_parameter() {
+    let source =
+        |made| format!("fn f(gpu: &Gpu, y: (&mut D, u32)) -> R {{ *y.0 = gpu.{made}(4); Ok(()) }}");
+    let count = |made| diagnose(TokenStream::new(), source(made).parse().unwrap()).len();
+    assert_eq!((count("alloc"), count("zeros")), (1, 0));
+}

@@ -74,7 +74,7 @@ impl<T: Element> Device<T> {
     /// If the work that wrote the buffer failed, or the host has too little memory.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.allocation.gpu.locate(|| self.download())
+        self.allocation.gpu.locate(|| crate::call::publish_caller().and_then(|()| self.download()))
     }
 
     fn download(&self) -> Result<Vec<T>> {

@@ -21,6 +21,8 @@ use crate::gpu::Gpu;
 
 type Site = &'static Location<'static>;
 
+pub(crate) use self::run::publish_caller;
+
 thread_local! {
     /// Recorders whose tables have already grown, so that a call allocates nothing.
     static SPARE_RECORDERS: RefCell<Vec<Rc<RefCell<Recorder>>>> = const { RefCell::new(Vec::new()) };
@@ -48,6 +50,8 @@ pub struct Call<'g> {
     seats: SmallVec<[usize; 2]>,
     joined: Option<Joined>,
     finished: Cell<bool>,
+    /// The function has an `#[out]` parameter.
+    promises: Cell<bool>,
     gpus: PhantomData<&'g Gpu>,
 }
 
@@ -64,12 +68,23 @@ impl<'g> Call<'g> {
         let site = Location::caller();
         let (recorder, joined) = match run::accept(info).map_err(|error| error.at(site))? {
             Some((recorder, joined)) => (recorder, Some(joined)),
-            None => (Self::fresh_recorder(info), None),
+            None => {
+                publish_caller().map_err(|error| error.at(site))?;
+                (Self::fresh_recorder(info), None)
+            }
         };
         let (seats, finished) = (SmallVec::new(), Cell::new(false));
         #[cfg(feature = "nvtx")]
         nvtx::range_push!("{}", info.name);
-        let mut call = Self { recorder, info, seats, joined, finished, gpus: PhantomData };
+        let mut call = Self {
+            recorder,
+            info,
+            seats,
+            joined,
+            finished,
+            promises: Cell::new(false),
+            gpus: PhantomData,
+        };
         for gpu in gpus {
             let seat = call.record(|recorder, _| recorder.seat(gpu))?;
             call.seats.push(seat);
@@ -126,6 +141,11 @@ impl<'g> Call<'g> {
         self.record(|recorder, _| recorder.end_graph())
     }
 
+    /// Says that the function has an `#[out]` parameter.
+    pub fn promise(&self) {
+        self.promises.set(true);
+    }
+
     /// A guard to declare after a local that may own host memory.
     #[inline]
     pub fn guard(&self) -> Guard<'_> {
@@ -169,7 +189,9 @@ impl Drop for Call<'_> {
         self.drain_unless_finished();
         #[cfg(feature = "nvtx")]
         nvtx::range_pop!();
-        if self.joined.is_none() {
+        if self.joined.is_some() {
+            run::note_broken_promise(self.promises.get() && !self.finished.get());
+        } else {
             self.recorder.borrow_mut().end();
             // While the thread is ending there is no list, and the recorder is simply dropped.
             let keep =

@@ -18,6 +18,10 @@ use crate::segment::StreamIndex;
 
 thread_local! {
     static INVITATION: Cell<Option<Invitation>> = const { Cell::new(None) };
+    /// The recorder of the innermost `run` step that this thread is in.
+    static CALLER: RefCell<Option<Rc<RefCell<Recorder>>>> = const { RefCell::new(None) };
+    /// The callee that has just returned left by an exit that its proof of `#[out]` did not cover.
+    static BROKE_PROMISE: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Invitation {
@@ -28,13 +32,30 @@ struct Invitation {
     site: Site,
 }
 
-/// Withdraws an invitation that nobody took.
-pub(super) struct Withdraw;
+/// Ends a `run` step, and withdraws an invitation that nobody took.
+pub(super) struct Withdraw {
+    outer_caller: Option<Rc<RefCell<Recorder>>>,
+}
 
 impl Drop for Withdraw {
     fn drop(&mut self) {
         INVITATION.try_with(Cell::take).ok();
+        CALLER.try_with(|caller| caller.replace(self.outer_caller.take())).ok();
     }
+}
+
+/// Tells the buffers about the steps of the `run` that this thread is in, if it is in one. An
+/// operator or a destructor is host code that no flush comes before.
+pub(crate) fn publish_caller() -> Result<()> {
+    let caller = CALLER.try_with(|caller| caller.borrow().clone()).ok().flatten();
+    caller
+        .map_or(Ok(()), |recorder| recorder.try_borrow_mut().map_or(Ok(()), |mut it| it.publish()))
+}
+
+/// Notes whether the callee that is returning may have left an `#[out]` parameter unwritten, and
+/// returns the last such note.
+pub(super) fn note_broken_promise(is_broken: bool) -> bool {
+    BROKE_PROMISE.replace(is_broken)
 }
 
 #[track_caller]
@@ -44,7 +65,9 @@ pub(super) fn invite(stream: &Stream<'_>, callee: &'static str) -> Result<Withdr
         let (shared, depth) = (Rc::clone(&call.recorder), call.depth() + 1);
         let invitation = Invitation { recorder: shared, callee, stream: stream.index, depth, site };
         let is_invited = INVITATION.try_with(|slot| slot.set(Some(invitation))).is_ok();
-        let withdraw = Withdraw;
+        let outer_caller =
+            CALLER.try_with(|caller| caller.replace(Some(Rc::clone(&call.recorder))));
+        let withdraw = Withdraw { outer_caller: outer_caller.ok().flatten() };
         if !(is_invited && recorder.pipelines.contains(&key(site, callee))) {
             recorder.publish()?;
         }

@@ -183,7 +183,15 @@ impl<'c> Stream<'c> {
         body: impl FnOnce() -> Result<(), E>,
     ) -> Result<(), E> {
         let _invitation = run::invite(self, callee)?;
-        body()
+        let result = body();
+        if run::note_broken_promise(false) && result.is_ok() {
+            let message = format!(
+                "`{callee}` returned `Ok` from within a macro, where its `#[out]` parameters may be \
+                 unwritten; write that `return` in the function itself"
+            );
+            return Err(Error::argument(message).at(std::panic::Location::caller()).into());
+        }
+        result
     }
 
     /// `Ok(s.pending(out))`: returns a buffer while steps on it are still running.

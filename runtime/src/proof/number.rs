@@ -8,6 +8,8 @@ use crate::range::{Chunks, Cuts};
 
 /// A primitive integer.
 pub trait Integer: Copy + Ord + Display + TryInto<usize> {
+    const ONE: Self;
+
     fn checked(self, operator: char, other: Self) -> Option<Self>;
 }
 
@@ -49,6 +51,7 @@ impl<P: Primitive> Primitive for &P {}
 macro_rules! integers {
     ($($integer:ty)*) => {$(
         impl Integer for $integer {
+            const ONE: Self = 1;
             #[inline]
             fn checked(self, operator: char, other: Self) -> Option<Self> {
                 match operator {
@@ -119,6 +122,12 @@ pub fn to_usize<T: Integer>(a: T) -> Result<usize> {
         Ok(value) => Ok(value),
         Err(_) => Err(no_value::<usize>(&a)),
     }
+}
+
+/// `start..`, which panics on overflow in every build, and so never wraps.
+pub fn onwards<T: Integer>(start: T) -> impl Iterator<Item = T> {
+    let next = |&value: &T| Some(value.checked('+', T::ONE).expect("a loop's counter overflowed"));
+    std::iter::successors(Some(start), next)
 }
 
 /// Requires an integer.

@@ -7,6 +7,7 @@
 mod basics;
 mod common;
 mod control;
+mod implicit;
 mod places;
 mod ranges;
 mod rings;

@@ -113,4 +113,31 @@ fn inline_memory_swapped(gpu: &Gpu, x: &D) -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline]
+fn coerced_in_a_tuple(gpu: &Gpu, x: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    let mut other = std::convert::identity(&mut *x); //-
+    let (mut again, value): (&mut D, u32) = (&mut other, 1); //-
+    //+ let (again, value) = (&mut *x, 1);
+    s.fill(&mut again, value);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn part_of_a_parameter(gpu: &Gpu, (mut x, value): (&mut D, u32)) -> Result<()> { //-
+//+ fn part_of_a_parameter(gpu: &Gpu, x: &mut D, value: u32) -> Result<()> {
+    let s = gpu.stream();
+    s.fill(&mut x, value);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn borrowed_and_pending<'a>(gpu: &Gpu, mut out: Vec<&'a mut [u32]>) -> Result<impl Sized + 'a> { //-
+//+ fn borrowed_and_pending(gpu: &Gpu, mut out: Vec<u32>) -> Result<impl Sized> {
+    let s = gpu.stream();
+    s.fill(&mut out[0], 1); //-
+    //+ s.fill(&mut out, 1);
+    Ok(s.pending(out))
+}
+
 fn main() {}

@@ -140,25 +140,37 @@ pub fn resolve(function: &mut ItemFn, hidden: &FxHashSet<BindingId>) -> Vec<Bind
     resolver.bindings
 }
 
-/// Undoes [`resolve`].
+/// Undoes [`resolve`], and names the expansion's own variables, which end in a bare tag.
 pub fn restore(
     tokens: TokenStream,
     bindings: &[Binding],
     hidden: &FxHashSet<BindingId>,
 ) -> TokenStream {
-    let restore_one = |token| match token {
-        TokenTree::Group(group) => regroup(&group, restore(group.stream(), bindings, hidden)),
-        TokenTree::Ident(ident) => TokenTree::Ident(match binding_of(&ident) {
-            Some(id) => {
-                let mut name = bindings[id.0].name.clone();
-                name.set_span(if hidden.contains(&id) { hide(ident.span()) } else { ident.span() });
-                name
-            }
-            None => ident,
-        }),
+    let taken: FxHashSet<_> = hidden.iter().map(|id| untagged(&bindings[id.0].name)).collect();
+    map_idents(tokens, &|ident| {
+        let word = ident.to_string();
+        if let Some(id) = split_tag(&word).1 {
+            let mut name = bindings[id.0].name.clone();
+            name.set_span(if hidden.contains(&id) { hide(ident.span()) } else { ident.span() });
+            return name.into();
+        }
+        let Some(mut own) = word.strip_suffix(TAG).map(str::to_owned) else { return ident.into() };
+        // They share one hygiene with the hidden variables.
+        while taken.contains(&own) {
+            own.push('_');
+        }
+        Ident::new(&own, ident.span()).into()
+    })
+}
+
+/// Replaces every identifier among the tokens.
+pub fn map_idents(tokens: TokenStream, map: &impl Fn(Ident) -> TokenTree) -> TokenStream {
+    let map_one = |token| match token {
+        TokenTree::Group(group) => regroup(&group, map_idents(group.stream(), map)),
+        TokenTree::Ident(ident) => map(ident),
         other => other,
     };
-    tokens.into_iter().map(restore_one).collect()
+    tokens.into_iter().map(map_one).collect()
 }
 
 /// The same place in the source, with this macro's own hygiene.

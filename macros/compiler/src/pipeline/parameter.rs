@@ -18,6 +18,8 @@ pub struct Parameter {
     pub reference: Option<bool>,
     /// Which of the function's `&Gpu` parameters it is.
     pub gpu: Option<usize>,
+    /// It is a variable of a pattern, and so may have a shorter lifetime than the call.
+    pub is_part: bool,
     /// It is marked `#[out]`.
     pub out: bool,
     /// The last segment of the type's name, behind any references.
@@ -88,12 +90,16 @@ pub fn parameters(signature: &Signature) -> FxHashMap<BindingId, Parameter> {
                         reference,
                         type_name,
                         position,
+                        is_part: false,
                     };
                     found.extend(binding_of(&name.ident).map(|id| (id, parameter)));
                 }
                 pattern => {
                     let ids = mentions(&pattern.to_token_stream());
-                    found.extend(ids.into_iter().map(|id| (id, plain.clone())));
+                    found.extend(
+                        ids.into_iter()
+                            .map(|id| (id, Parameter { is_part: true, ..plain.clone() })),
+                    );
                 }
             },
         }

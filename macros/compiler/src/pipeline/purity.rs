@@ -1,7 +1,8 @@
 //! Which host code is too slight to end a segment.
 //!
-//! A wrong guess here costs speed, never order: steps stay in program order either way, and code
-//! that names a buffer is checked whatever this module says of it.
+//! A wrong guess here costs speed: steps stay in program order either way, code that names a buffer
+//! is checked whatever this module says of it, and the run time submits a caller's steps before a
+//! callee's operator can read their results.
 
 use syn::{Expr, Stmt};
 

@@ -10,6 +10,7 @@ use super::place::Target;
 use crate::order::ir::{self, Memory, Op};
 use crate::pipeline::form::{Command, Verb, literal_parts as parts};
 use crate::pipeline::names::bare;
+use crate::pipeline::path::Segment;
 
 impl Lowering<'_> {
     /// Whether a value is an allocation, or a literal that holds one.
@@ -58,7 +59,14 @@ impl Lowering<'_> {
         let memory = if command.verb == Verb::Pinned { Memory::Host } else { Memory::Device };
         self.memory.insert((target.root, target.shape.clone()), memory);
         self.has_unsent_steps |= command.verb == Verb::Zeros;
-        attempt("Scope", command, quote!(#gpu, #code))
+        // A struct's destructor may read a field that no step has written.
+        let is_in_struct = !self.survey.parameters.contains_key(&target.root)
+            && target.shape.iter().any(|segment| matches!(segment, Segment::Field(_)));
+        let mut call = command.call.clone();
+        if is_in_struct && command.verb == Verb::Alloc {
+            call.method = syn::Ident::new("zeros", call.method.span());
+        }
+        attempt("Scope", Command { call: &call, ..command }, quote!(#gpu, #code))
     }
 }
 

@@ -11,7 +11,7 @@ use super::variables::Key;
 use crate::order::ir::{self, Cond};
 use crate::pipeline::form::{Term, boolean, is_comparison, literal, method_of};
 use crate::pipeline::names::{bare, hide, variable};
-use crate::pipeline::path::Path;
+use crate::pipeline::path::{Mark, Path};
 
 /// A longer chain of `&&`, `||` and `!` is a condition of which nothing is known.
 const DEEPEST: usize = 32;
@@ -64,7 +64,11 @@ impl Lowering<'_> {
                 self.comparison(binary).unwrap_or_else(|| (Cond::Unknown, self.host(expr)))
             }
             Expr::Let(test) => {
-                let (pattern, value) = (&test.pat, self.scrutinee(&test.expr, &[&test.pat]));
+                // An earlier operand may guard its indices, so they are evaluated in place.
+                let (pattern, lower) =
+                    (&test.pat, |this: &mut Self| this.scrutinee(&test.expr, &[&test.pat]));
+                let value =
+                    if Mark::of(&test.expr).is_some() { self.enclosed(lower) } else { lower(self) };
                 (Cond::Unknown, quote_spanned!(test.let_token.span=> let #pattern = #value))
             }
             _ => self.simple_condition(expr).unwrap_or_else(|| (Cond::Unknown, self.host(expr))),

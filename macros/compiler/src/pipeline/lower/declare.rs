@@ -199,7 +199,7 @@ impl Lowering<'_> {
         };
         for pattern in patterns {
             let is_blind = matches!(pattern, Pat::Wild(_)) || text(pattern) == "None";
-            if !self.declare_aliases(pattern, &resolved) && !is_blind {
+            if !self.declare_aliases(pattern, &resolved, false) && !is_blind {
                 let mode = if mark.as_ref().is_some_and(|it| !it.mutable) {
                     Mode::Read
                 } else {
@@ -223,7 +223,12 @@ impl Lowering<'_> {
     }
 
     /// Makes a pattern's variables name parts of a place. Returns whether they are aliases.
-    pub(super) fn declare_aliases(&mut self, pattern: &Pat, place: &Resolved) -> bool {
+    pub(super) fn declare_aliases(
+        &mut self,
+        pattern: &Pat,
+        place: &Resolved,
+        is_item: bool,
+    ) -> bool {
         let Some(names) = self.aliases_of(pattern) else { return false };
         for (id, take) in names {
             let target = place.target.clone();
@@ -239,6 +244,7 @@ impl Lowering<'_> {
                 }
             };
             self.targets.insert(id, target);
+            self.borrows.made(id, self.loops().len().saturating_sub(is_item.into()));
         }
         true
     }

@@ -165,7 +165,9 @@ impl Lowering<'_> {
         let code = self.returned(expr, &mut returned);
         let mut promised: Vec<_> = (self.survey.parameters.iter())
             .filter(|(id, it)| {
-                it.out || (it.reference.is_some() && self.keys.replaced.contains(id))
+                it.out
+                    || (self.keys.replaced.contains(id)
+                        && (it.reference.is_some() || !it.is_buffer()))
             })
             .map(|(id, _)| *id)
             .collect();

@@ -1,6 +1,6 @@
 //! Host code: it runs as written, and the proof notes each buffer that it may use.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, Group, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 use syn::spanned::Spanned;
@@ -10,7 +10,7 @@ use super::number::length_of;
 use super::place::Target;
 use crate::order::ir::{self, Access, Cond, Mode, Op};
 use crate::pipeline::form::{Verb, literal, method_of};
-use crate::pipeline::names::{BindingId, field_name, mentions, variable};
+use crate::pipeline::names::{BindingId, binding_of, field_name, map_idents, mentions, variable};
 use crate::pipeline::outline::How;
 use crate::pipeline::path::{Hop, Path};
 use crate::pipeline::purity::{INTEGER_METHODS, NUMBER_METHODS};
@@ -220,9 +220,20 @@ impl HostCode<'_, '_> {
     }
 
     /// Hides a place from a macro, which can then use it but not take it apart.
-    fn seal(&mut self, expr: &mut Expr) {
+    fn seal(&mut self, expr: &mut Expr, base: BindingId) {
+        let mut place = expr.to_token_stream();
+        // The macro could put the place in a `move` closure, which must take only a reference.
+        if self.lowering.survey.reference(base).is_none() {
+            let (owner, borrowed) =
+                (self.lowering.bindings[base.0].tagged(base), self.lowering.fresh_name("borrowed"));
+            self.sealed.push(quote!(let #borrowed = &#owner;));
+            place = map_idents(place, &|ident| match binding_of(&ident) == Some(base) {
+                true => Group::new(Delimiter::Parenthesis, quote!(*#borrowed)).into(),
+                false => ident.into(),
+            });
+        }
         let name = self.lowering.fresh_name("place");
-        self.sealed.push(quote!(#[allow(unused)] macro_rules! #name { () => { #expr }; }));
+        self.sealed.push(quote!(#[allow(unused)] macro_rules! #name { () => { #place }; }));
         *expr = Expr::Verbatim(quote!(#name!()));
     }
 
@@ -253,12 +264,12 @@ impl HostCode<'_, '_> {
         };
         let path = Path::of(&call.receiver)?;
         (self.is_length_free(&path, context) && self.can_seal(expr, context)).then_some(())?;
-        let mut list = (*call.receiver).clone();
+        let (base, mut list) = (path.base, (*call.receiver).clone());
         each_index(&mut list, &mut |index| self.walk(index, Usage::Value, context));
         let length = length_of(&list);
         *expr = Expr::Verbatim(if is_len { length } else { quote!((#length == 0)) });
         if context.in_macro {
-            self.seal(expr);
+            self.seal(expr, base);
         }
         Some(())
     }
@@ -323,16 +334,20 @@ impl Uses for HostCode<'_, '_> {
             return *expr = Expr::Verbatim(quote!(#scope.#member));
         }
         let is_tracked = self.lowering.targets.contains_key(&path.base);
-        if is_tracked && !self.can_seal(expr, context) {
+        let survey = self.lowering.survey;
+        // A closure or a macro may take all of a variable that it does more than read a part of.
+        let is_owner = is_tracked && survey.reference(path.base).is_none();
+        let is_taken = is_owner
+            && !context.is_direct()
+            && match survey.touches(&path) {
+                true => self.mode(&path, &usage, context).0 != Mode::Read,
+                false if context.in_macro => context.moved || !self.lowering.trusts(),
+                false => context.moved || usage != Usage::Shared,
+            };
+        if is_tracked && context.in_macro && (is_taken || !self.can_seal(expr, context)) {
             self.token(path.start, context);
             return self.indices(expr, 0, context);
         }
-        // A closure may take all of a variable that it uses part of.
-        let is_taken = context.captured
-            && self.lowering.survey.reference(path.base).is_none()
-            && (context.moved
-                || (!matches!(usage, Usage::Shared | Usage::Exclusive)
-                    && !self.lowering.survey.touches(&path)));
         let mut followed = 0;
         if is_tracked && (is_taken || self.lowering.survey.touches(&path)) {
             let (mode, must_confirm) = self.mode(&path, &usage, context);
@@ -357,7 +372,7 @@ impl Uses for HostCode<'_, '_> {
             self.indices(expr, followed, context);
         }
         if is_tracked && context.in_macro && !path.hops.is_empty() {
-            self.seal(expr);
+            self.seal(expr, path.base);
         }
     }
 

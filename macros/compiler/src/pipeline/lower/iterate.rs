@@ -296,7 +296,9 @@ impl Lowering<'_> {
         let (limits, is_closed) =
             (&range.limits, matches!(range.limits, syn::RangeLimits::Closed(_)));
         let end = end.map(|end| plus(end, is_closed.into()));
-        (Items::Numbers { variable, start: start.unwrap_or(ZERO), end }, quote!(#from #limits #to))
+        let code =
+            if to.is_some() { quote!(#from #limits #to) } else { quote!(__rt::onwards(#from)) };
+        (Items::Numbers { variable, start: start.unwrap_or(ZERO), end }, code)
     }
 
     fn list<'s>(
@@ -391,7 +393,11 @@ impl Lowering<'_> {
                     }
                     Tiled::List(pattern, list) => {
                         let target = list.target.clone().narrow(bounds);
-                        self.declare_aliases(pattern, &Resolved { target, ..(**list).clone() });
+                        self.declare_aliases(
+                            pattern,
+                            &Resolved { target, ..(**list).clone() },
+                            true,
+                        );
                     }
                 }
             }
@@ -400,6 +406,7 @@ impl Lowering<'_> {
                 self.declare_aliases(
                     pattern,
                     &Resolved { target, typed: quote!(#typed[0]), ..(**list).clone() },
+                    true,
                 );
             }
             Items::Handles { variable: Some(id), ids } => {

@@ -5,6 +5,7 @@
 
 mod allocate;
 mod attributes;
+mod borrows;
 mod branch;
 mod condition;
 mod declare;
@@ -27,12 +28,13 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::attributes::take_allowance;
+use self::borrows::Borrows;
 use self::exit::Frame;
 use self::handle::Ring;
 use self::place::Target;
 pub use self::variables::Keys;
 use self::variables::Variables;
-use super::names::{Binding, BindingId, mentions};
+use super::names::{Binding, BindingId, TAG, mentions};
 use super::options::Options;
 use super::outline::{Outline, Refusal, Site, SiteKind};
 use super::path::Shape;
@@ -81,6 +83,7 @@ pub fn lower(
         prelude: TokenStream::new(),
         frames: Vec::new(),
         counters: Vec::new(),
+        borrows: Borrows::default(),
         variables: Variables::default(),
         targets: FxHashMap::default(),
         rings: FxHashMap::default(),
@@ -122,6 +125,7 @@ struct Lowering<'a> {
     variables: Variables,
     /// What each root and alias names.
     targets: FxHashMap<BindingId, Target>,
+    borrows: Borrows,
     rings: FxHashMap<BindingId, Ring>,
     fields: FxHashMap<String, FieldId>,
     /// Where the buffers that the pipeline allocates are.
@@ -149,13 +153,13 @@ struct Within {
 
 /// A variable of the expansion, which the user's code cannot name.
 pub fn private(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    format_ident!("{name}{TAG}", span = Span::mixed_site())
 }
 
 impl Lowering<'_> {
     fn fresh_name(&mut self, stem: &str) -> Ident {
         self.names += 1;
-        format_ident!("{stem}_{}", self.names, span = Span::mixed_site())
+        private(&format!("{stem}_{}", self.names))
     }
 
     /// Numbers a statement of the checker's program, and emits what the verdict puts before it.

@@ -1,7 +1,7 @@
 //! Writes the verdict into the code: the schedule of `auto`, the provisos and the warnings.
 
-use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{quote, quote_spanned};
 use syn::Expr;
 
 use super::handle::scope;
@@ -12,7 +12,7 @@ use crate::order::schedule::{Awaited, Order, Schedule};
 
 /// The variable that says whether an access was to host memory.
 fn on_host(access: AccessId) -> Ident {
-    format_ident!("on_host_{}", access.0, span = Span::mixed_site())
+    private(&format!("on_host_{}", access.0))
 }
 
 fn element(list: &str, index: u32) -> TokenStream {

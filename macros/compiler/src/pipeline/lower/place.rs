@@ -119,7 +119,8 @@ impl Lowering<'_> {
     pub(super) fn resolve(&mut self, expr: &Expr, early: bool, lasting: bool) -> Option<Resolved> {
         let path = Path::of(expr)?;
         let target = self.targets.get(&path.base)?.clone();
-        let is_parameter = self.survey.parameters.contains_key(&target.root);
+        let is_parameter = (self.survey.parameters.get(&target.root))
+            .is_some_and(|it| !(it.is_part && self.bindings[target.root.0].changeable));
         let rule = Ident::new(if is_parameter { "Parameter" } else { "Local" }, hide(expr.span()));
         let start = path.start;
         let is_reference = self.survey.reference(path.base).is_some();
@@ -245,6 +246,9 @@ impl Lowering<'_> {
         how: How,
         at: &impl ToTokens,
     ) -> Access {
+        if mode != Mode::Read && how != How::Step {
+            self.may_repoint(target, at);
+        }
         let id = AccessId(self.outline.mentions.len() as u32);
         self.outline.mentions.push(Mention {
             name: text(at),

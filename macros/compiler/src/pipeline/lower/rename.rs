@@ -219,16 +219,21 @@ impl Lowering<'_> {
     pub(super) fn release(&mut self, target: &Target, at: &impl ToTokens) {
         let access = self.access(target, Mode::Update, How::Freed, at);
         let site = self.push(Op::Release(access));
-        if self.memory_of(target).is_none()
+        // Another owner of an `Arc` may write its buffer next.
+        let may_be_shared = self.memory_of(target).is_none()
             && !self.is_plain_list(target)
-            && (self.may_be_busy(site) || self.keys.on_device.contains(&target.root))
-        {
+            && (self.may_be_busy(site) || self.keys.on_device.contains(&target.root));
+        if may_be_shared || self.may_have_destructor(target) {
             self.prelude.extend(self.call("publish", TokenStream::new()));
         }
     }
 
     fn is_plain_list(&self, target: &Target) -> bool {
         self.memory_of(&target.clone().element(ir::Expr::Const(0))).is_some()
+    }
+
+    fn may_have_destructor(&self, target: &Target) -> bool {
+        !self.survey.is_buffer(target.root, &target.shape) && !self.is_plain_list(target)
     }
 
     fn drop(&mut self, call: &ExprCall) -> Option<TokenStream> {
@@ -305,6 +310,7 @@ impl Lowering<'_> {
         let (a, b) = (a?, b?);
         for (place, operand) in [&a, &b].into_iter().zip(operands) {
             self.require("has_fields", place, operand);
+            self.may_repoint(&place.target, operand);
             self.keys.replaced.insert(place.target.root);
         }
         if self.memory_of(&a.target).is_none()

@@ -74,9 +74,10 @@ impl Lowering<'_> {
     ) -> TokenStream {
         let (label, lifetime) = (exit.label, exit.lifetime.clone());
         let is_reachable = self.is_reachable && !matches!(exit.destination, Destination::Return);
-        let trips = quote::format_ident!("trips_{}", label.0, span = Span::mixed_site());
+        let trips = private(&format!("trips_{}", label.0));
         self.frames.push(Frame::Exit(exit));
         self.counters.push(trips.clone());
+        self.recall_repointed(label);
         self.has_unsent_steps = true;
         let (body, prelude, code) = self.nested(body);
         self.counters.pop();

@@ -43,6 +43,9 @@ impl Lowering<'_> {
             self.require("is_list", &resolved, place);
         }
         let mode = if mutable { Mode::Update } else { Mode::Read };
+        if mutable {
+            self.may_repoint(&resolved.target, place);
+        }
         let access = self.access(&resolved.target, mode, How::Step, place);
         let (name, native) = (self.fresh_name("argument"), resolved.native());
         let mutability = mutable.then(|| quote!(mut));

@@ -45,6 +45,8 @@ impl Lowering<'_> {
             if self.survey.roots.contains_key(id) {
                 let target = super::place::Target::whole(*id);
                 if parameter.out {
+                    let call = super::private("call");
+                    self.prelude.extend(quote!(#call.promise();));
                     self.push(Op::Declare { place: target.place(), len: None, written: false });
                 }
                 self.targets.insert(*id, target);

@@ -32,6 +32,8 @@ pub struct Keys {
     /// The variables whose buffers are taken to be on the device with no question to rustc at the
     /// end of their lives.
     pub(super) on_device: BTreeSet<BindingId>,
+    /// The aliases that a later trip of a loop may find repointed.
+    pub(super) repointed: BTreeSet<(u32, BindingId)>,
     /// The parameters that could be given unwritten memory.
     pub(super) replaced: BTreeSet<BindingId>,
 }
@@ -44,6 +46,7 @@ impl Keys {
             + self.repeated.len()
             + self.replaced.len()
             + self.on_device.len()
+            + self.repointed.len()
     }
 }
 
@@ -226,6 +229,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn note_changes<'e>(&mut self, parts: impl Iterator<Item = (&'e Expr, Usage)>) {
+        let parts: Vec<_> = parts.collect();
+        parts.iter().for_each(|(expr, _)| self.refuse_stale(expr));
         let mut changes = Changes { lowering: self, found: Vec::new() };
         for (expr, usage) in parts {
             changes.walk(&mut expr.clone(), usage, &Context::default());

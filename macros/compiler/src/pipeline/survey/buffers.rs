@@ -99,7 +99,7 @@ fn aliases(survey: &Survey, borrowing: &Borrowing) -> Vec<(BindingId, Alias)> {
             Take::Field(name) => Some(Segment::Field(name.clone())),
             Take::Element(_) => Some(Segment::Element),
         });
-        (*id, Alias { root, shape, shared: !exclusive, is_presumed })
+        (*id, Alias { root, shape, parent: path.base, shared: !exclusive, is_presumed })
     };
     borrowing.variables.iter().map(alias).collect()
 }

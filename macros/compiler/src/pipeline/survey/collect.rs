@@ -68,7 +68,13 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn bind(&mut self, pattern: &Pat, value: &Expr) {
         if let Some(parts) = pairs(pattern, value) {
-            return parts.into_iter().for_each(|(pattern, value)| self.bind(pattern, value));
+            let borrows = self.facts.borrows.len();
+            parts.into_iter().for_each(|(pattern, value)| self.bind(pattern, value));
+            // A type would let a coercion of each part run a user's `Deref`.
+            if form::untyped(pattern).1 {
+                self.facts.borrows.truncate(borrows);
+            }
+            return;
         }
         if let Some(call) = call_of(value, "split", 2) {
             let cuts = form::literal_parts(&call.args[1]).into_iter().flatten().map(|(_, cut)| cut);

@@ -63,6 +63,8 @@ pub enum Leaf {
 pub struct Alias {
     pub root: BindingId,
     pub shape: Shape,
+    /// The variable that it is borrowed through.
+    pub parent: BindingId,
     /// Nothing can be written through it.
     pub shared: bool,
     /// Only the spelling of a parameter's type says that it is a reference.

@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn split_parts_index_slices() {
-        let values = vec![1, 2, 3, 4];
+        let values = Vec::from_iter(1..=4);
         let [head, empty, tail] = split(4, [1, 1]);
         assert_eq!((&values[head], &values[tail]), (&[1][..], &[2, 3, 4][..]));
         assert!(empty.is_empty());

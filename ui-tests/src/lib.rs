@@ -10,8 +10,10 @@ macro_rules! pages {
 
 pages! {
     readme "README.md",
+    cuda "docs/cuda.md",
     expansion "docs/expansion.md",
     from_cuda "docs/from-cuda.md",
+    interop "docs/interop.md",
     interop "docs/interop.md",
     kernels "docs/kernels.md",
     library "docs/library.md",

@@ -289,3 +289,30 @@ fn unwritten_memory_cannot_leave_through_any_parameter() {
     let count = |made| diagnose(TokenStream::new(), source(made).parse().unwrap()).len();
     assert_eq!((count("alloc"), count("zeros")), (1, 0));
 }
+
+#[test]
+fn a_struct_that_is_assigned_to_a_field_cannot_hide_unwritten_memory() {
+    check(
+        "escape",
+        "state.inner = Inner { p: gpu.«alloc¦zeros»(4), q: gpu.zeros(4) }; a.fill(&mut state.inner.q, 1);",
+    );
+}
+
+#[test]
+fn a_length_tells_nothing_in_a_statement_that_may_change_it() {
+    check(
+        "write-after-write",
+        "a.fill(&mut state.list[0], 1); a.sync();
+         a.fill(&mut x[..state.list.len()], «take(state.list.pop())¦next()»);
+         b.fill(&mut x[state.list.len()..], 1);",
+    );
+}
+
+#[test]
+fn no_spelling_of_cfg_can_hide_a_wait() {
+    for wait in ["#[r#cfg(any())] a.sync();", "{ #![cfg(any())] a.sync(); }"] {
+        let body = format!("a.copy(&x, &mut h); {wait}");
+        assert!(errors(&body).contains(&"unsupported".to_owned()), "{wait}");
+    }
+    assert!(errors("a.copy(&x, &mut h); { a.sync(); }").is_empty());
+}

@@ -25,8 +25,9 @@ macro_rules! pageable {
     )*};
 }
 
+// A list of buffers is not itself one, and `run` must not take it for host memory.
 pageable! {
-    [T] [T],
-    [T] Vec<T>,
-    [T, const N: usize] [T; N],
+    [T: crate::Element] [T],
+    [T: crate::Element] Vec<T>,
+    [T: crate::Element, const N: usize] [T; N],
 }

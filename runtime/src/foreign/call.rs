@@ -229,7 +229,7 @@ pub fn captured<C: Captured>(call: C) -> C {
 /// Its methods are unsafe: the next argument must have been added with that kind and type.
 pub struct Words<'w>(&'w [u64]);
 
-#[expect(clippy::missing_safety_doc, reason = "the type's documentation has it")]
+#[allow(clippy::missing_safety_doc, reason = "the type's documentation has it")]
 impl<'w> Words<'w> {
     fn take(&mut self, count: usize) -> &'w [u64] {
         self.0.split_off(..count).expect("a call has the arguments that it reads")

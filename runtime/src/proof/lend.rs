@@ -250,6 +250,11 @@ impl<T, Side> Lent<T, Side, true> {
 )]
 pub trait Bounds: RangeBounds<usize> {}
 
+/// Requires a range.
+pub fn range<R: Bounds>(range: R) -> R {
+    range
+}
+
 macro_rules! bounds {
     ($($range:ty),*) => {$(
         #[diagnostic::do_not_recommend]

@@ -11,7 +11,7 @@ mod probe;
 pub mod require;
 mod slices;
 
-pub use lend::{Local, Parameter, assume_disjoint, check_disjoint};
+pub use lend::{Local, Parameter, assume_disjoint, check_disjoint, range};
 pub use number::*;
 pub use probe::{Probing, Sided};
 pub use slices::*;

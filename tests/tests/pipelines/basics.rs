@@ -39,7 +39,7 @@ fn through_vectors(gpu: &Gpu, values: &[u32]) -> Result<Vec<u32>> {
     s.copy(&x, &mut out);
     assert_eq!(out.len(), x.len());
     s.record().sync();
-    let _shown = format!("{out:?} {values:?}");
+    let _shown = format!("{out:?} {}", format_args!("{values:?}"));
     Ok(out)
 }
 

@@ -140,4 +140,26 @@ fn borrowed_and_pending<'a>(gpu: &Gpu, mut out: Vec<&'a mut [u32]>) -> Result<im
     Ok(s.pending(out))
 }
 
+#[gpu_pipeline]
+fn inline_memory_behind_a_slice(gpu: &Gpu, x: &D) -> Result<()> {
+    let s = gpu.stream();
+    let (mut a, mut b) = ([0; 4], [0; 4]); //-
+    //+ let (mut a, mut b) = (vec![0; 4], vec![0; 4]);
+    let part = &mut a[1..];
+    s.copy(&x, &mut part);
+    std::mem::swap(&mut a, &mut b);
+    s.sync();
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn element_taken_for_a_range(gpu: &Gpu, rows: &mut Pinned<[u32; 4]>, i: usize) -> Result<()> {
+    let s = gpu.stream();
+    let row = &mut rows[i]; //-
+    s.fill(&mut row[2..], 1); //-
+    //+ s.fill(&mut rows[i..=i], [1; 4]);
+    s.sync();
+    Ok(())
+}
+
 fn main() {}

@@ -123,4 +123,39 @@ impl State {
     }
 }
 
+#[gpu_pipeline]
+fn clear_first(gpu: &Gpu, list: &mut [D]) -> Result<()> {
+    let s = gpu.stream();
+    s.fill(&mut list[0], 0);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn a_list_is_not_host_memory(gpu: &Gpu, list: &mut Vec<D>) -> Result<()> {
+    let (a, b) = (gpu.stream(), gpu.stream());
+    a.run(clear_first(gpu, &mut list));
+    //+ b.wait(a.record());
+    b.run(clear_first(gpu, &mut list));
+    Ok(())
+}
+
+enum Either {
+    Device { values: D },
+    Host { values: Vec<u32> },
+}
+
+#[gpu_pipeline]
+fn another_variant(gpu: &Gpu, x: &D, on_host: bool) -> Result<Either> {
+    let s = gpu.stream();
+    let mut either = Either::Device { values: gpu.zeros(4) };
+    if on_host {
+        either = Either::Host { values: vec![0; 4] };
+    }
+    if let Either::Host { values } = &mut either {
+        s.copy(&x, &mut values);
+    }
+    //+ s.sync();
+    Ok(either)
+}
+
 fn main() {}

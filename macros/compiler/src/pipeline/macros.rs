@@ -82,6 +82,11 @@ pub fn arguments(mac: &Macro) -> Option<Arguments> {
 }
 
 impl Arguments {
+    /// Whether no separator comes last.
+    pub fn ends_in_a_value(&self) -> bool {
+        self.separators.len() < self.exprs.len()
+    }
+
     /// Whether they are separated by commas alone.
     pub fn is_list(&self) -> bool {
         self.separators.iter().all(|separator| separator.to_string() == ",")

@@ -1,7 +1,7 @@
 //! `#[gpu_pipeline]`: from a function's source to checked calls of the run time.
 //!
-//! [`names`] makes each variable unique, [`survey`] finds what each is, [`lower`] makes the
-//! checker's program, [`verdict`] has it checked, and `lower` runs again to write the code.
+//! `resolve` makes each variable unique, `survey` finds what each is, `lower` makes the
+//! checker's program, `verdict` has it checked, and `lower` runs again to write the code.
 
 mod alias;
 mod depths;
@@ -21,6 +21,7 @@ mod outline;
 mod parameter;
 mod path;
 mod purity;
+mod resolve;
 mod segment;
 mod source;
 mod survey;
@@ -98,7 +99,7 @@ fn expand_function(
     let may_be_needless =
         function.attrs.iter_mut().map(lower::take_allowance).fold(false, |a, b| a | b);
     let mut draft = function.clone();
-    let bindings = names::resolve(&mut draft, &FxHashSet::default());
+    let bindings = resolve::resolve(&mut draft, &FxHashSet::default());
     let survey = Survey::of(&draft, &bindings);
     let too_large = |limit: Limit| {
         let message = format!(
@@ -110,7 +111,7 @@ fn expand_function(
         return Err(too_large(Limit::Steps));
     }
     let hidden = survey.hidden();
-    names::resolve(&mut function, &hidden);
+    resolve::resolve(&mut function, &hidden);
     function::validate(&draft, &survey, &bindings)?;
 
     let body = &function.block;

@@ -27,14 +27,14 @@ pub fn near_miss(outline: &Outline, fault: &Fault, earlier: &Earlier) -> Option<
         Op::Wait { event, .. } | Op::Sync(Target::Event(event)) => lone(event)?,
         _ => return None,
     };
-    let records =
+    let mut records =
         before.iter().filter(|stmt| stmt.site < wait.site).filter_map(|stmt| match &stmt.op {
             Op::Record { event: target, stream } if target.ring.contains(&event) => {
                 Some((stmt.site, stream))
             }
             _ => None,
         });
-    let (record, stream) = records.last()?;
+    let (record, stream) = records.next_back()?;
     other_stream(lone(stream)?).or_else(|| {
         (record < earlier.site).then(|| {
             format!(

@@ -7,7 +7,7 @@ use quote::ToTokens;
 use rustc_hash::FxHashMap;
 use syn::{FnArg, GenericArgument, Pat, PathArguments, ReceiverKind, Signature, Type};
 
-use super::names::{BindingId, binding_of, mentions};
+use super::names::{BindingId, binding_of, is_cfg, mentions};
 use crate::order::ir::Memory;
 
 #[derive(Clone, Default)]
@@ -91,6 +91,11 @@ pub fn parameters(signature: &Signature) -> FxHashMap<BindingId, Parameter> {
                         type_name,
                         position,
                         is_part: false,
+                    };
+                    // Under `#[cfg]`, another parameter of this name may be the one that is compiled.
+                    let parameter = match typed.attrs.iter().any(is_cfg) {
+                        true => Parameter { gpu: parameter.gpu, out: parameter.out, ..plain },
+                        false => parameter,
                     };
                     found.extend(binding_of(&name.ident).map(|id| (id, parameter)));
                 }

@@ -34,7 +34,9 @@ impl Outcome {
     /// How many faults are certain, and how many depend on types. Fewer is better.
     pub fn faults(&self) -> (usize, usize) {
         let certain = self.report.faults.iter().filter(|fault| fault.unless.is_none()).count();
-        (certain, self.report.faults.len() - certain)
+        // That a buffer left busy is on the device is true of nearly every correct program.
+        let is_doubtful = |fault: &&Fault| fault.unless.is_some_and(|it| it != Proviso::OnDevice);
+        (certain, self.report.faults.iter().filter(is_doubtful).count())
     }
 
     /// How much the schedule makes anything wait. Less is better.

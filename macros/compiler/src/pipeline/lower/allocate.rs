@@ -23,6 +23,15 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether a value is an allocation, or a list of values that are.
+    pub(super) fn is_allocation_or_list(&self, value: &Expr) -> bool {
+        let is_listed = |(name, part): &(Option<String>, Expr)| {
+            name.is_none() && self.is_allocation_or_list(part)
+        };
+        self.survey.command(value).is_some()
+            || parts(value).is_some_and(|parts| parts.iter().all(is_listed))
+    }
+
     /// Lowers a value that [`Self::allocates`] into `target`.
     pub(super) fn allocate(&mut self, target: &Target, value: &Expr) -> TokenStream {
         if let Some(command) = self.survey.command(value).filter(|it| it.verb.allocates()) {
@@ -57,11 +66,14 @@ impl Lowering<'_> {
             written: command.verb != Verb::Alloc,
         });
         let memory = if command.verb == Verb::Pinned { Memory::Host } else { Memory::Device };
-        self.memory.insert((target.root, target.shape.clone()), memory);
+        // The variants of an enum may have fields of one name and different types.
+        let is_field = target.shape.iter().any(|segment| matches!(segment, Segment::Field(_)));
+        if !is_field {
+            self.memory.insert((target.root, target.shape.clone()), memory);
+        }
         self.has_unsent_steps |= command.verb == Verb::Zeros;
         // A struct's destructor may read a field that no step has written.
-        let is_in_struct = !self.survey.parameters.contains_key(&target.root)
-            && target.shape.iter().any(|segment| matches!(segment, Segment::Field(_)));
+        let is_in_struct = !self.survey.parameters.contains_key(&target.root) && is_field;
         let mut call = command.call.clone();
         if is_in_struct && command.verb == Verb::Alloc {
             call.method = syn::Ident::new("zeros", call.method.span());

@@ -3,9 +3,9 @@
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
-use syn::{Attribute, Block, Stmt};
+use syn::{Attribute, Block, Expr, Stmt};
 
-use crate::pipeline::names::is_cfg;
+use crate::pipeline::names::{is_cfg, names_cfg};
 use crate::pipeline::text::text;
 
 /// A statement's attributes, sorted.
@@ -70,6 +70,20 @@ pub fn take_allowance(attribute: &mut Attribute) -> bool {
     is_allowed
 }
 
+/// A `#![cfg]` at the start of an expression's braces.
+pub fn inner_cfg(expr: &Expr) -> Option<&Attribute> {
+    let attributes = match expr {
+        Expr::Block(it) => &it.attrs,
+        Expr::Unsafe(it) => &it.attrs,
+        Expr::Loop(it) => &it.attrs,
+        Expr::While(it) => &it.attrs,
+        Expr::ForLoop(it) => &it.attrs,
+        Expr::Match(it) => &it.attrs,
+        _ => return None,
+    };
+    attributes.iter().find(|attribute| is_cfg(attribute))
+}
+
 /// Whether there is a `#[cfg]` anywhere among the tokens.
 pub fn has_cfg(tokens: TokenStream) -> bool {
     let mut after_hash = false;
@@ -77,11 +91,11 @@ pub fn has_cfg(tokens: TokenStream) -> bool {
         let is_hash = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '#');
         let is_attribute = std::mem::replace(&mut after_hash, is_hash);
         let TokenTree::Group(group) = token else { return false };
-        let names_cfg = || {
+        let is_cfg = || {
             let name = group.stream().into_iter().next();
-            matches!(name, Some(TokenTree::Ident(name)) if name == "cfg" || name == "cfg_attr")
+            matches!(name, Some(TokenTree::Ident(name)) if names_cfg(&name))
         };
-        (is_attribute && group.delimiter() == Delimiter::Bracket && names_cfg())
+        (is_attribute && group.delimiter() == Delimiter::Bracket && is_cfg())
             || has_cfg(group.stream())
     })
 }

@@ -15,7 +15,7 @@ use crate::pipeline::alias::{Take, destructure};
 use crate::pipeline::form::{self, Verb, call_of, pairs, untyped, whole};
 use crate::pipeline::names::{BindingId, bare, mentions, variable};
 use crate::pipeline::outline::How;
-use crate::pipeline::path::{Mark, Segment};
+use crate::pipeline::path::Mark;
 use crate::pipeline::purity::host_parts;
 use crate::pipeline::text::text;
 use crate::pipeline::uses::matched;
@@ -177,8 +177,7 @@ impl Lowering<'_> {
         }
         // Unwinding must drain the streams before it frees host memory, or runs a destructor.
         let is_on_device = |(shape, _): (&Vec<_>, _)| {
-            !shape.iter().any(|segment| matches!(segment, Segment::Field(_)))
-                && self.memory.get(&(id, shape.clone())) == Some(&Memory::Device)
+            self.memory.get(&(id, shape.clone())) == Some(&Memory::Device)
         };
         let needs_guard = !self.survey.roots[&id].iter().all(is_on_device);
         let guard = needs_guard.then(|| self.fresh_name("guard"));

@@ -164,9 +164,10 @@ impl HostCode<'_, '_> {
         let this = &mut *self.lowering;
         self.at.get_or_insert_with(|| (this.site(), this.out.len()));
         let site = this.site();
-        let state = (this.is_reachable, this.variables.unsteady.clone());
+        let state =
+            (this.is_reachable, this.variables.unsteady.clone(), this.variables.resized.clone());
         let (then, prelude, code) = this.nested(|this| lower(this, expr));
-        (this.is_reachable, this.variables.unsteady) = state;
+        (this.is_reachable, this.variables.unsteady, this.variables.resized) = state;
         this.has_unsent_steps = true;
         this.out.push(ir::Stmt {
             site,

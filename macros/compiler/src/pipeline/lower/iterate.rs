@@ -339,6 +339,7 @@ impl Lowering<'_> {
             let Some(size) = size else {
                 return (Items::Elements { pattern, list: place }, iterate("iter", native, None));
             };
+            self.require_movable(&place, list);
             let (size, code) = self.fixed_number(size, true);
             self.fail_if(Cond::Less(size.clone(), ONE));
             let len = place.target.len();

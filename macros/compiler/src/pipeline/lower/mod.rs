@@ -7,6 +7,7 @@ mod allocate;
 mod attributes;
 mod borrows;
 mod branch;
+mod changes;
 mod condition;
 mod declare;
 mod exit;

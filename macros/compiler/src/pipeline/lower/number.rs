@@ -155,7 +155,9 @@ impl Lowering<'_> {
             _ if self.chunk_part(expr).is_some() => true,
             Term::Length(path, _) if self.survey.fixed_len(&path).is_some() => true,
             Term::Length(path, _) if self.survey.has_free_len(&path) => {
-                self.targets.contains_key(&path.base) && path.indices().all(|it| self.is_known(it))
+                self.targets.contains_key(&path.base)
+                    && self.keeps_length(&path)
+                    && path.indices().all(|it| self.is_known(it))
             }
             Term::Length(..) | Term::Field(_) => self.trusted_key(expr).is_some(),
             _ => false,

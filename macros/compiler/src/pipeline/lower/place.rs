@@ -14,7 +14,7 @@ use super::variables::Bounds;
 use crate::order::ir::{
     self, Access, AccessId, FieldId, Memory, Mode, Operator, Part, Place, RootId,
 };
-use crate::pipeline::names::{BindingId, field_name, hide, mentions};
+use crate::pipeline::names::{BindingId, bare, field_name, hide, mentions};
 use crate::pipeline::outline::{How, Mention};
 use crate::pipeline::path::{Hop, Path, Segment, Shape};
 use crate::pipeline::text::{Extent, text};
@@ -155,7 +155,13 @@ impl Lowering<'_> {
                 if lasting || !self.survey.is_buffer(target.root, &target.shape) {
                     self.require("is_list", place, all);
                 }
+                if lasting {
+                    self.require_movable(place, all);
+                }
                 let (bounds, mut code) = self.bounds(index);
+                if !matches!(bare(index), Expr::Range(_)) {
+                    code = quote_spanned!(hide(index.span())=> __rt::range(#code));
+                }
                 let (start, end) =
                     (keep(self, bounds.start), bounds.end.map(|end| keep(self, end)));
                 if early {
@@ -202,6 +208,15 @@ impl Lowering<'_> {
     /// Has rustc confirm something of a place's type, once for each variable and path.
     pub(super) fn require(&mut self, question: &'static str, place: &Resolved, at: &impl ToTokens) {
         self.require_of(question, &place.rule, &place.typed, place.base, at);
+    }
+
+    /// Has rustc confirm that no `swap` moves the memory at a place.
+    pub(super) fn require_movable(&mut self, place: &Resolved, at: &impl ToTokens) {
+        if self.survey.swapped.contains(&place.target.root)
+            && self.memory_of(&place.target).is_none()
+        {
+            self.require("is_movable", place, at);
+        }
     }
 
     fn require_of(

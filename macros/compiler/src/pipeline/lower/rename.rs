@@ -184,9 +184,11 @@ impl Lowering<'_> {
             self.release(&place.target, target);
             self.push(Op::Swap(place.target.place(), moved.place()));
             value.to_token_stream()
-        } else if self.allocates(value) {
+        } else if self.allocates(value)
+            && (variable(target).is_some() || self.is_allocation_or_list(value))
+        {
             self.keys.replaced.insert(place.target.root);
-            let known = self.memory.clone();
+
             // The new buffer's length may be computed from the old one's.
             let (declarations, prelude, code) =
                 self.nested(|this| this.allocate(&place.target, value));
@@ -197,10 +199,7 @@ impl Lowering<'_> {
             self.out.extend(first);
             self.release(&place.target, target);
             self.out.extend(declarations);
-            // An alias may be into one variant of an enum, and another's field has another type.
-            if place.base != place.target.root {
-                self.memory = known;
-            }
+
             code
         } else {
             self.flush();

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote};
 
 use syn::{Attribute, Block, Expr, Stmt};
 
-use super::attributes::{Attributes, has_cfg};
+use super::attributes::{Attributes, has_cfg, inner_cfg};
 use super::condition::not;
 use super::declare::{declared, is_statement};
 use super::exit::Frame;
@@ -287,6 +287,9 @@ impl Lowering<'_> {
     pub(super) fn value(&mut self, expr: &Expr, destination: &Destination) -> TokenStream {
         let is_followed = !matches!(destination, Destination::Plain) || self.is_structured(expr);
         let inner = bare(expr);
+        if let Some(attribute) = inner_cfg(inner).filter(|_| is_followed) {
+            return self.refuse(attribute, CONDITIONAL);
+        }
         match inner {
             Expr::If(branch) if is_followed => self.branch(branch, destination),
             Expr::Match(choice) if is_followed => self.choice(choice, destination),

@@ -317,11 +317,7 @@ impl Lowering<'_> {
         checks: &[&str],
         step: &mut Step,
     ) -> syn::Ident {
-        if self.survey.swapped.contains(&place.target.root)
-            && self.memory_of(&place.target).is_none()
-        {
-            self.require("is_movable", place, argument);
-        }
+        self.require_movable(place, argument);
         let Resolved { code, ranges, rule, .. } = place;
         let start = argument.span();
         let mark = Mark::of(argument);

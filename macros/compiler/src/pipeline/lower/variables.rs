@@ -6,10 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use syn::Expr;
 
 use super::Lowering;
+use super::changes::{Changes, Resizes};
 use crate::order::ir::{self, Cond, FlagId, Op, VarId};
-use crate::pipeline::names::{BindingId, variable};
-use crate::pipeline::path::Path;
-use crate::pipeline::purity::{INTEGER_METHODS, is_pure};
+use crate::pipeline::names::BindingId;
+use crate::pipeline::path::{Path, Shape, may_overlap};
+use crate::pipeline::purity::is_pure;
 use crate::pipeline::uses::{Context, Usage, Uses};
 
 /// A variable, or a field of one.
@@ -70,6 +71,8 @@ pub struct Variables {
     pub splits: BTreeMap<BindingId, Vec<Bounds>>,
     /// What the present statement may change. Its own reads of these tell nothing.
     pub unsteady: Vec<Change>,
+    /// The buffers and lists whose lengths the present statement's host code may change.
+    pub resized: Vec<(BindingId, Shape)>,
 }
 
 /// The ends of a range.
@@ -83,9 +86,9 @@ pub struct Bounds {
 
 #[derive(Clone)]
 pub struct Change {
-    key: Key,
+    pub key: Key,
     /// Only what the value holds may change, and not an integer at `key` itself.
-    is_below: bool,
+    pub is_below: bool,
 }
 
 impl Change {
@@ -170,6 +173,21 @@ impl Lowering<'_> {
             && self.survey.parameters.get(&id).is_some_and(|it| it.is_unsigned())
     }
 
+    /// Whether a value is followed as a condition, and so need be no integer.
+    pub(super) fn is_tested(&self, key: &Key) -> bool {
+        let mut flags = self.keys.flags.range((key.clone(), String::new())..);
+        self.survey.flags.contains(&key.0) || flags.next().is_some_and(|(read, _)| read == key)
+    }
+
+    /// Whether a buffer or a list keeps its length throughout the present statement.
+    pub(super) fn keeps_length(&self, path: &Path) -> bool {
+        let (root, shape) = self.survey.shape(path);
+        let holds = |(other, part): &(BindingId, Shape)| {
+            *other == root && part.len() <= shape.len() && may_overlap(part, &shape)
+        };
+        !self.variables.resized.iter().any(holds)
+    }
+
     /// Whether the proof has a variable for the length of a list that holds no buffers.
     pub(super) fn follows_length(&self, path: &Path) -> bool {
         let fields = path.leading_fields().into_iter().chain([LENGTH.to_owned()]).collect();
@@ -222,9 +240,12 @@ impl Lowering<'_> {
 
     /// Starts a statement that evaluates `whole`, of which `host` is host code.
     pub(super) fn begin(&mut self, whole: &[&Expr], host: &[&Expr]) {
-        if !host.iter().all(|part| is_pure(self.survey, part)) {
+        let mut resizes = Resizes { survey: self.survey, found: Vec::new() };
+        for part in host.iter().filter(|part| !is_pure(resizes.survey, part)).collect::<Vec<_>>() {
             self.flush();
+            resizes.walk(&mut (*part).clone(), Usage::Value, &Context::default());
         }
+        self.variables.resized = resizes.found;
         self.note_changes(whole.iter().map(|expr| (*expr, Usage::Value)));
     }
 
@@ -238,51 +259,5 @@ impl Lowering<'_> {
         let found = changes.found;
         found.iter().for_each(|change| self.forget(change, None));
         self.variables.unsteady = found;
-    }
-}
-
-/// Finds what host code may change. A borrow counts when it is taken: rustc lets nothing read the
-/// value again until the borrow has ended.
-struct Changes<'l, 'a> {
-    lowering: &'l Lowering<'a>,
-    found: Vec<Change>,
-}
-
-impl Changes<'_, '_> {
-    fn note(&mut self, id: BindingId, fields: Vec<String>, is_below: bool) {
-        let is_changeable = self.lowering.bindings[id.0].changeable;
-        if self.lowering.follows(id)
-            && (is_changeable || self.lowering.survey.reference(id) != Some(false))
-        {
-            let is_below = is_below || (fields.is_empty() && !is_changeable);
-            self.found.push(Change { key: (id, fields), is_below });
-        }
-    }
-}
-
-impl Uses for Changes<'_, '_> {
-    fn place(&mut self, expr: &mut Expr, usage: Usage, context: &Context) {
-        let Some(path) = Path::of(expr) else { return };
-        for index in path.indices() {
-            self.walk(&mut index.clone(), Usage::Value, context);
-        }
-        let fields = path.leading_fields();
-        match usage {
-            _ if context.in_macro => self.note(path.base, Vec::new(), false),
-            Usage::Shared => {}
-            // The call is rewritten to one that rustc confirms to be a list's.
-            Usage::Method(name)
-                if (name == "len" || name == "is_empty") && self.lowering.follows_length(&path) => {
-            }
-            Usage::Method(name) => {
-                self.note(path.base, fields, INTEGER_METHODS.contains(&name.as_str()))
-            }
-            Usage::Value => self.note(path.base, fields, true),
-            Usage::Exclusive => self.note(path.base, fields, false),
-        }
-    }
-
-    fn token(&mut self, name: &Expr, _: &Context) {
-        variable(name).into_iter().for_each(|id| self.note(id, Vec::new(), false));
     }
 }

@@ -46,8 +46,15 @@ template <class Control, class A, class B>
 int run(void (*kernel)(A*, word, B*, word, Control), unsigned length) {
     A* input = (A*)calloc(length, sizeof(A));
     B* output = (B*)calloc(length, sizeof(B));
-    if (fread(input, sizeof(A), length, fopen("input", "rb")) != length) return 2;
-    for (gridDim.x = length; blockIdx.x < length; blockIdx.x++)
+    FILE* from = fopen("input", "rb");
+    FILE* to = fopen("output", "wb");
+    bool is_whole = fread(input, sizeof(A), length, from) == length;
+    for (gridDim.x = length; is_whole && blockIdx.x < length; blockIdx.x++)
         kernel(input, length, output, length, Control{record});
-    return fwrite(output, sizeof(B), length, fopen("output", "wb")) != length;
+    is_whole = is_whole && fwrite(output, sizeof(B), length, to) == length;
+    fclose(from);
+    fclose(to);
+    free(input);
+    free(output);
+    return !is_whole;
 }

@@ -130,3 +130,21 @@ fn users_names_and_moving_macros_change_nothing() {
         assert_eq!(list[0].to_vec().unwrap(), [2, 6]);
     }
 }
+
+#[gpu_pipeline]
+fn replaced(gpu: &Gpu, x: &mut Device<u32>, text: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let s = gpu.stream();
+    *x = gpu.alloc(2);
+    s.fill(&mut x, text.parse()?);
+    Ok(())
+}
+
+#[test]
+fn an_error_leaves_no_poison_in_a_parameter_that_was_assigned() {
+    let gpu = Gpu::new().unwrap();
+    let mut x = gpu.upload(&[1]).unwrap();
+    for (text, value) in [("3", 3), ("x", 0)] {
+        assert_eq!(replaced(&gpu, &mut x, text).is_ok(), value != 0);
+        assert_eq!(x.to_vec().unwrap(), [value; 2]);
+    }
+}

@@ -72,10 +72,11 @@ impl Lowering<'_> {
             self.memory.insert((target.root, target.shape.clone()), memory);
         }
         self.has_unsent_steps |= command.verb == Verb::Zeros;
-        // A struct's destructor may read a field that no step has written.
-        let is_in_struct = !self.survey.parameters.contains_key(&target.root) && is_field;
+        // What no step has written may yet be read by a struct's destructor, or after an error by
+        // the caller.
+        let is_exposed = is_field || self.survey.parameters.contains_key(&target.root);
         let mut call = command.call.clone();
-        if is_in_struct && command.verb == Verb::Alloc {
+        if is_exposed && command.verb == Verb::Alloc {
             call.method = syn::Ident::new("zeros", call.method.span());
         }
         attempt("Scope", Command { call: &call, ..command }, quote!(#gpu, #code))

@@ -1,4 +1,4 @@
-//! A 3 × 3 stencil. Each thread computes strips of one column, whose rows share their loads.
+//! A 3 × 3 stencil. Each thread computes a strip of one column, and so loads each row once.
 
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
@@ -7,12 +7,10 @@ use crate::shape::{is_matrix, tile_corner, tile_grid};
 
 const WIDTH: usize = 128;
 const STRIP: usize = 8;
-/// The rows of a block's tile: several strips, which share the cost of checking the dimensions.
-const HEIGHT: usize = 4 * STRIP;
 
 /// The grid for a [`stencil`] over a `rows` × `columns` matrix.
 pub fn stencil_grid(rows: usize, columns: usize) -> Grid {
-    tile_grid(rows, columns, HEIGHT, WIDTH)
+    tile_grid(rows, columns, STRIP, WIDTH)
 }
 
 /// Writes to `y` the weighted sum of the 3 × 3 elements around each one of `x`. Launch a
@@ -47,75 +45,73 @@ pub fn stencil<T: Number>(
 ) {
     assert!(is_matrix(x.len(), rows, columns), "`x` must have `rows * columns` elements");
     assert!(y.len() == x.len(), "`x` and `y` must have equal lengths");
-    let (top, left) = tile_corner(rows, columns, HEIGHT, WIDTH);
+    let (top, left) = tile_corner(rows, columns, STRIP, WIDTH);
     let column = left + thread::local();
-    if column >= columns {
+    if top >= rows || column >= columns {
         return;
     }
-    let is_inner_column = column > 0 && column + 1 < columns;
-    #[unroll(1)]
-    for top in (top..rows.min(top + HEIGHT)).step_by(STRIP) {
-        let first = top * columns + column;
-        let window = if is_inner_column && top > 0 && top + STRIP < rows {
-            inner_window(x, first - columns - 1, columns)
-        } else {
-            edge_window(x, top, column, rows, columns)
-        };
-        write_strip(y, first, columns, window, weights);
-    }
-}
-
-#[gpu_fn]
-fn write_strip<T: Number>(
-    #[out] y: &mut [T],
-    first: usize,
-    columns: usize,
-    window: [[T; 3]; STRIP + 2],
-    weights: [[T; 3]; 3],
-) {
-    let mut place = first;
-    #[unroll]
-    for k in 0..STRIP {
-        let mut sum = T::ZERO;
-        for down in 0..3 {
-            for across in 0..3 {
-                sum = weights[down][across].mul_add(window[k + down][across], sum);
-            }
+    if column > 0 && column + 1 < columns && top > 0 && top + STRIP < rows {
+        inner_strip(x, y, top * columns + column, columns, weights);
+    } else {
+        // Unrolled, the edges' addresses would double the registers that every thread holds.
+        #[unroll(1)]
+        for row in top..rows.min(top + STRIP) {
+            y[row * columns + column] = edge_element(x, row, column, rows, columns, weights);
         }
-        if place < y.len() {
-            y[place] = sum;
-        }
-        place += columns;
     }
 }
 
 /// Away from the edges, one bounds check serves the three elements of a row.
 #[gpu_fn]
-fn inner_window<T: Number>(x: &[T], corner: usize, columns: usize) -> [[T; 3]; STRIP + 2] {
-    let (mut window, mut start) = ([[T::ZERO; 3]; STRIP + 2], corner);
+fn inner_strip<T: Number>(
+    x: &[T],
+    #[out] y: &mut [T],
+    first: usize,
+    columns: usize,
+    weights: [[T; 3]; 3],
+) {
+    let (mut window, mut start) = ([[T::ZERO; 3]; STRIP + 2], first - columns - 1);
     #[unroll]
     for k in 0..STRIP + 2 {
         let three = &x[start..start + 3];
         window[k] = [three[0], three[1], three[2]];
         start += columns;
     }
-    window
+    let mut place = first;
+    #[unroll]
+    for k in 0..STRIP {
+        y[place] = weigh([window[k], window[k + 1], window[k + 2]], weights);
+        place += columns;
+    }
 }
 
+/// One element, anywhere in the matrix.
 #[gpu_fn]
-fn edge_window<T: Number>(
+fn edge_element<T: Number>(
     x: &[T],
-    top: usize,
+    row: usize,
     column: usize,
     rows: usize,
     columns: usize,
-) -> [[T; 3]; STRIP + 2] {
+    weights: [[T; 3]; 3],
+) -> T {
     let (west, east) = (column.saturating_sub(1), (column + 1).min(columns - 1));
-    let mut window = [[T::ZERO; 3]; STRIP + 2];
+    let mut window = [[T::ZERO; 3]; 3];
     #[unroll]
-    for k in 0..STRIP + 2 {
-        let start = (top + k).saturating_sub(1).min(rows - 1) * columns;
+    for k in 0..3 {
+        let start = (row + k).saturating_sub(1).min(rows - 1) * columns;
         window[k] = [x[start + west], x[start + column], x[start + east]];
     }
-    window
+    weigh(window, weights)
+}
+
+#[gpu_fn]
+fn weigh<T: Number>(window: [[T; 3]; 3], weights: [[T; 3]; 3]) -> T {
+    let mut sum = T::ZERO;
+    for down in 0..3 {
+        for across in 0..3 {
+            sum = weights[down][across].mul_add(window[down][across], sum);
+        }
+    }
+    sum
 }

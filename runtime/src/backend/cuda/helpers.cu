@@ -67,6 +67,13 @@ __device__ void copy_as(char* to, const char* from, u64 width, u64 height, u64 t
 // Copies rows in units of 16, 4 or 1 bytes, which divide every address and size.
 extern "C" __global__ void copy(
     char* to, const char* from, u64 width, u64 height, u64 to_pitch, u64 from_pitch, u64 unit, Guard guard) {
+    // Most copies are one short row. Their arithmetic is done before the wait, where it costs nothing.
+    u64 offset = first_index() * 16;
+    if (unit == 16 && height == 1 && width <= thread_count() * 16 && !guard.flag) {
+        GP_PROLOGUE
+        if (offset < width) *(ulonglong2*)(to + offset) = *(const ulonglong2*)(from + offset);
+        return;
+    }
     if (!is_live(guard)) return;
     if (unit == 16) {
         copy_as<ulonglong2>(to, from, width, height, to_pitch, from_pitch);

@@ -97,6 +97,10 @@ impl Event {
     }
 
     pub fn sync(&self) -> Result<()> {
+        // The streams of a graph all end at one event, and the driver need be asked only once.
+        if self.is_reached() {
+            return Ok(());
+        }
         // SAFETY: the handle is alive.
         unsafe { cu!(cuEventSynchronize(self.raw.0)) }.map(|()| self.reached.store(true, Release))
     }

@@ -14,7 +14,7 @@ use crate::ticket::{Ticket, wait_for_all};
 
 /// A buffer whose memory stays where it is when the buffer is moved or forgotten.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be returned while it is busy",
+    message = "[escape] `{Self}` cannot be returned while it is busy",
     note = "`pending` takes a `Pinned`, `Device`, `Vec` or boxed slice by value"
 )]
 pub trait Owned: sealed::Sealed {}
@@ -28,6 +28,7 @@ mod sealed {
 
 macro_rules! owned {
     ($($buffer:ty => $tracked:literal,)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<T: crate::Element> Owned for $buffer {}
         impl<T> sealed::Sealed for $buffer {
             const TRACKED: bool = $tracked;

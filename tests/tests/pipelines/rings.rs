@@ -43,7 +43,7 @@ fn three_slots_over_an_iterator_of_unknown_length() {
     }
 }
 
-#[gpu_pipeline]
+#[gpu_pipeline(diagram = PREFETCHED)]
 fn prefetched(gpu: &Gpu, weights: &[Pinned<u32>], sum: &mut Device<u32>) -> Result<()> {
     let n = weights.len();
     if n == 0 {
@@ -77,6 +77,17 @@ fn a_prologue_and_a_guarded_prefetch() {
         prefetched(&gpu, &weights, &mut sum).unwrap();
         assert_eq!(sum.to_vec().unwrap(), [15; 3]);
     }
+}
+
+#[test]
+fn the_diagram_has_lanes_events_and_the_wait_for_an_earlier_trip() {
+    let (mermaid, dot) = (PREFETCHED.mermaid(), PREFETCHED.dot());
+    for lane in ["stream load", "stream work", "host"] {
+        assert!(mermaid.contains(&format!("[\"{lane}\"]")) && dot.contains(&format!("\"{lane}\"")));
+    }
+    assert!(mermaid.contains("n1 ==>|\"w[this] (loaded)\"| n3"), "{mermaid}");
+    assert!(mermaid.contains("n3 -.->|\"w[next] (used)\"| n2"), "{mermaid}");
+    assert!(dot.contains("n3 -> n2 [label=\"w[next] (used)\", style=dashed"), "{dot}");
 }
 
 #[gpu_pipeline]

@@ -2,7 +2,7 @@
 
 use crate::common::*;
 
-#[gpu_pipeline(auto)]
+#[gpu_pipeline(auto, diagram = DIAMOND)]
 fn diamond(gpu: &Gpu, input: &[u32], trips: usize) -> Result<Vec<u32>> {
     let n = input.len();
     let (mut x, mut a, mut b) = (gpu.alloc::<u32>(n), gpu.alloc::<u32>(n), gpu.alloc::<u32>(n));
@@ -27,6 +27,15 @@ fn a_diamond_in_a_loop_with_host_reads() {
     for gpu in gpus() {
         assert_eq!(diamond(&gpu, &[0, 5], 4).unwrap(), [12, 120]);
     }
+}
+
+#[test]
+fn the_diagram_shows_the_streams_that_the_macro_chose() {
+    assert!(
+        DIAMOND.dot().contains("stream 1") && DIAMOND.dot().contains("style=bold"),
+        "{}",
+        DIAMOND.dot()
+    );
 }
 
 struct State {

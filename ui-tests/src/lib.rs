@@ -14,7 +14,6 @@ pages! {
     expansion "docs/expansion.md",
     from_cuda "docs/from-cuda.md",
     interop "docs/interop.md",
-    interop "docs/interop.md",
     kernels "docs/kernels.md",
     library "docs/library.md",
     rules "docs/rules.md",

@@ -120,7 +120,7 @@ impl<T: ?Sized> Same<T> for T {}
 
 /// Whether a side is the host's, as a value.
 pub trait Sided {
-    /// False for device memory, and for [`Mixed`].
+    /// False for device memory, and for `Mixed`.
     const ON_HOST: bool = true;
 
     /// [`Self::ON_HOST`] for a probe's answer.

@@ -1,4 +1,4 @@
-//! Each function compiles only for a probe's answer [`Yes`].
+//! Each function compiles only for a probe's answer `Yes`.
 
 use super::probe::{Answer, Yes};
 

@@ -41,6 +41,10 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     fn is_timed(&self) -> bool {
         false
     }
+    /// Whether work that repeats may be recorded or prepared only once.
+    fn allows_repeats(&self) -> bool {
+        true
+    }
     /// Back ends of one family can copy each other's memory.
     fn family(&self) -> TypeId {
         TypeId::of::<Self>()
@@ -73,10 +77,16 @@ pub(crate) trait Lane: Any + Send {
     fn prioritise(&mut self, stream: StreamIndex, priority: Priority) -> Result<()>;
     /// Queues a segment. It may order steps more than the segment asks, and may block.
     ///
+    /// A segment that is likely to come again has a `memo`, which comes back with it.
+    ///
     /// # Safety
     ///
     /// Conflicting accesses are ordered, and all memory stays valid until its steps finish.
-    unsafe fn submit(&mut self, segment: &Segment) -> Result<Issued, Refusal>;
+    unsafe fn submit(
+        &mut self,
+        segment: &Segment,
+        memo: Option<&mut Memo>,
+    ) -> Result<Issued, Refusal>;
     /// A fence after all that has been submitted to `target`.
     fn fence(&mut self, target: Target) -> Result<Fence>;
     /// Blocks until all that has been submitted to `target` has finished.
@@ -84,6 +94,9 @@ pub(crate) trait Lane: Any + Send {
     /// Blocks until no work of this lane can touch memory again, whatever has failed.
     fn drain(&mut self);
 }
+
+/// What a lane keeps of its work on a segment, for the next that is [like](Segment::is_like) it.
+pub(crate) type Memo = Option<Box<dyn Any + Send>>;
 
 /// How a lane has queued a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
-use super::{Backend, Issued, Lane, Limits, Priority, Refusal, Target};
+use super::{Backend, Issued, Lane, Limits, Memo, Priority, Refusal, Target};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock::lock;
 use crate::memory::{Extent, Space};
@@ -171,6 +171,10 @@ impl Backend for Probed {
         self.inner.ordinal()
     }
 
+    fn allows_repeats(&self) -> bool {
+        self.inner.allows_repeats()
+    }
+
     fn family(&self) -> TypeId {
         self.inner.family()
     }
@@ -222,7 +226,11 @@ impl Lane for ProbedLane {
     }
 
     /// Counts as two calls, since a real failure may come before or after the steps are queued.
-    unsafe fn submit(&mut self, segment: &Segment) -> Result<Issued, Refusal> {
+    unsafe fn submit(
+        &mut self,
+        segment: &Segment,
+        memo: Option<&mut Memo>,
+    ) -> Result<Issued, Refusal> {
         self.probe.call("submit").map_err(|error| Refusal { error, number: 0 })?;
         let mut segment = segment.clone();
         for step in &mut segment.steps {
@@ -234,7 +242,7 @@ impl Lane for ProbedLane {
             }
         }
         // SAFETY: the caller's promise.
-        let issued = unsafe { self.inner.submit(&segment)? };
+        let issued = unsafe { self.inner.submit(&segment, memo)? };
         let outcome = self.watch(&segment).and_then(|()| self.probe.call("submit"));
         outcome.map(|()| issued).map_err(|error| Refusal { error, number: u32::MAX })
     }

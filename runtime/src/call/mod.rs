@@ -216,6 +216,17 @@ impl<'g> Call<'g> {
         self.record(|recorder, _| recorder.trip((self.depth(), loop_id), counter))
     }
 
+    /// The same for a loop whose trips all queue the same steps, and do nothing else. `left` counts
+    /// this trip and those after it. Gives how many of them the loop must skip, because the run time
+    /// has repeated the trip before in their place.
+    #[track_caller]
+    #[inline]
+    pub fn alike_trip(&self, loop_id: u32, counter: usize, left: usize) -> Result<usize> {
+        self.record(|recorder, site| {
+            recorder.alike_trip((self.depth(), loop_id), counter, left, site)
+        })
+    }
+
     /// Starts a `#[graph]` block.
     #[track_caller]
     pub fn begin_graph(&self) -> Result<()> {

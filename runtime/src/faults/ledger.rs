@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::STRAY;
-use super::log::{Log, LoggedStep, Source};
+use super::log::{Calls, Log, LoggedStep, Source};
 use super::outcome::{Fault, Outcome};
 use super::spoiled::Spoiled;
+use super::trail::Trail;
 use crate::base::error::{Error, Result};
-use crate::segment::{Segment, StepId, StreamIndex};
+use crate::segment::{StepId, StreamIndex};
 
 /// Past this many faults of a `Gpu` that nobody has asked about, one stands for all the later ones.
 const MOST_UNREPORTED: usize = 1024;
@@ -39,18 +40,13 @@ struct Unreported {
 }
 
 impl Ledger {
-    pub fn enter(
-        &mut self,
-        segment: &mut Segment,
-        source: Source,
-        calls: &[(usize, Arc<Outcome>)],
-    ) -> u32 {
-        segment.first_id = self.last_id + 1;
+    pub fn enter(&mut self, trail: Arc<Trail>, source: Source, calls: Calls) -> StepId {
+        let first_id = self.last_id + 1;
+        self.last_id += StepId::from(trail.len());
         let log = self.logs.entry(source.lane).or_insert_with(|| Log::new(source.gpu));
-        let count = log.append(segment, calls);
-        self.last_id += StepId::from(count);
+        log.append(first_id, trail, calls);
         if !self.spoiled.is_empty() {
-            for step in log.steps_from(segment.first_id) {
+            for step in log.steps_from(first_id) {
                 let fault = self.spoiled.read_by(&step);
                 self.spoiled.apply(&step, fault.as_ref());
                 if let Some(fault) = fault {
@@ -58,15 +54,15 @@ impl Ledger {
                 }
             }
         }
-        count
+        first_id
     }
 
     /// No later fault can concern a finished step: all that it depends on has finished too.
     pub fn retire(&mut self, lane: u64, end: StepId) {
         let Some(log) = self.logs.get_mut(&lane) else { return };
-        log.retire(end, |id| {
+        log.retire(end, |ids| {
             if !self.doomed.is_empty() {
-                self.doomed.remove(&id);
+                ids.for_each(|id| _ = self.doomed.remove(&id));
             }
         });
         if log.is_empty() {
@@ -90,7 +86,7 @@ impl Ledger {
         let Some(&first) = errors.keys().min() else { return };
         let mut news = Vec::new();
         self.spread(first, |step| {
-            let fault = Fault::new(errors.remove(&step.entry.id)?.at(step.entry.site));
+            let fault = Fault::new(errors.remove(&step.id)?.at(step.entry.site));
             let place = Some((Arc::clone(step.call), step.entry.stream, step.entry.tick));
             news.push((step.gpu, Unreported { fault: Arc::clone(&fault), place }));
             Some(fault)
@@ -103,14 +99,14 @@ impl Ledger {
         let mut refused = FxHashSet::default();
         for step in log.steps_from(first) {
             step.call.note_refusal(error);
-            refused.insert(step.entry.id);
+            refused.insert(step.id);
         }
         if let Some(call) = told {
             log.cancel(first, call);
         }
         let fault = Fault::new(error.clone());
         fault.report();
-        self.spread(first, |step| refused.contains(&step.entry.id).then(|| Arc::clone(&fault)));
+        self.spread(first, |step| refused.contains(&step.id).then(|| Arc::clone(&fault)));
     }
 
     /// Goes through the steps from `first` on, and dooms those that have a new fault of their own
@@ -124,10 +120,10 @@ impl Ledger {
         mut own_fault: impl FnMut(&LoggedStep<'_>) -> Option<Arc<Fault>>,
     ) {
         let mut steps: Vec<_> = self.logs.values().flat_map(|log| log.steps_from(first)).collect();
-        steps.sort_by_key(|step| step.entry.id);
+        steps.sort_by_key(|step| step.id);
         let mut newly = Spoiled::default();
         for step in &steps {
-            if self.doomed.contains(&step.entry.id) {
+            if self.doomed.contains(&step.id) {
                 // What it writes is accounted for, with the earlier fault.
                 for touch in step.touches.iter().filter(|touch| touch.access.writes()) {
                     newly.forget(touch.addresses.clone());
@@ -192,7 +188,7 @@ fn take(kept: &mut Vec<Unreported>, is_wanted: impl Fn(&Unreported) -> bool) -> 
 }
 
 fn doom(doomed: &mut FxHashSet<StepId>, step: &LoggedStep<'_>, cause: &Arc<Fault>) {
-    doomed.insert(step.entry.id);
+    doomed.insert(step.id);
     step.call.note_doomed(step.entry.stream, step.entry.tick, cause);
 }
 

@@ -16,18 +16,20 @@ mod ledger;
 mod log;
 mod outcome;
 mod spoiled;
+mod trail;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use self::ledger::Ledger;
-pub(crate) use self::log::Source;
+pub(crate) use self::log::{Calls, Source};
 pub(crate) use self::outcome::Outcome;
+pub(crate) use self::trail::Trail;
 use crate::base::error::{Error, Result};
 use crate::base::lock::lock;
 use crate::memory::Extent;
-use crate::segment::{Segment, StepId, StreamIndex};
+use crate::segment::{StepId, StreamIndex};
 
 static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(Mutex::default);
 static HAS_HAD_FAULTS: AtomicBool = AtomicBool::new(false);
@@ -60,17 +62,15 @@ impl Drop for Account {
     }
 }
 
-/// Gives a segment's steps their ids, and logs them. This comes before a back end gets them.
-/// `calls` gives the index of each call's first step. Returns how many ids the steps take.
-pub(crate) fn enter(segment: &mut Segment, source: Source, calls: &[(usize, Arc<Outcome>)]) -> u32 {
-    lock(&LEDGER).enter(segment, source, calls)
+/// Logs a segment's steps, and gives the id of the first. This comes before a back end gets them.
+pub(crate) fn enter(trail: Arc<Trail>, source: Source, calls: Calls) -> StepId {
+    lock(&LEDGER).enter(trail, source, calls)
 }
 
-/// The same for a segment that joins a graph of the user's. Nobody says when that graph runs, so
-/// its faults are strays.
-pub(crate) fn enter_captured(segment: &mut Segment, source: Source) -> u32 {
-    segment.first_id = STRAY | source.gpu;
-    0
+/// The id of every step that joins a graph of the user's. Nobody says when that graph runs, so its
+/// faults are strays.
+pub(crate) fn id_of_captured(gpu: u64) -> StepId {
+    STRAY | gpu
 }
 
 /// Forgets a lane's steps before `end`, which have finished.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::log::{LoggedStep, Touch};
+use super::log::LoggedStep;
 use super::outcome::{Fault, Outcome};
+use super::trail::Touch;
 use crate::base::error::Result;
 use crate::memory::range_map::RangeMap;
 use crate::memory::{Extent, Space};

@@ -2,12 +2,15 @@
 
 pub(crate) mod fence;
 pub(crate) mod function;
+pub(crate) mod repeat;
 
 use std::ops::Range;
 use std::panic::Location;
+use std::ptr;
 
 use self::fence::{Fence, TimeSlot};
 use self::function::Function;
+use self::repeat::Repeat;
 use crate::kernel::launch::{Count, Kernel, Shape};
 use crate::memory::Extent;
 
@@ -25,6 +28,8 @@ pub(crate) struct Segment {
     pub words: Vec<u64>,
     /// The buffers of launches and calls.
     pub uses: Vec<Use>,
+    /// In order. There are none by the time that a back end gets the segment.
+    pub repeats: Vec<Repeat>,
     /// Device memory whose buffer has been dropped, so that only these steps can read it.
     pub dropped: Vec<Extent>,
     pub replay: Replay,
@@ -37,6 +42,15 @@ pub(crate) struct Segment {
 impl Segment {
     pub fn id_of(&self, step: &Step) -> StepId {
         self.first_id + StepId::from(step.number)
+    }
+
+    /// Whether the two are the same, but for their ids and the fences that they wait for.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.replay, self.has_tasks) == (other.replay, other.has_tasks)
+            && (&self.words, &self.uses) == (&other.words, &other.uses)
+            && (&self.repeats, &self.dropped) == (&other.repeats, &other.dropped)
+            && self.steps.len() == other.steps.len()
+            && self.steps.iter().zip(&other.steps).all(|(a, b)| a.is_like(b))
     }
 
     /// Adds the arguments of a launch or a call to the tables, and gives their places.
@@ -110,6 +124,13 @@ impl Step {
     pub fn new(stream: StreamIndex, op: Op, site: &'static Location<'static>) -> Self {
         Self { stream, site, op, tick: 0, number: 0 }
     }
+
+    #[inline]
+    fn is_like(&self, other: &Self) -> bool {
+        (self.stream, self.tick) == (other.stream, other.tick)
+            && ptr::eq(self.site, other.site)
+            && self.op.is_like(&other.op)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -167,6 +188,34 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Any two fences are alike, and no two timestamps.
+    #[inline]
+    fn is_like(&self, other: &Self) -> bool {
+        use Op::*;
+        match (self, other) {
+            (
+                Launch { kernel: a, shape, count, words, uses },
+                Launch { kernel: b, shape: s, count: c, words: w, uses: u },
+            ) => ptr::eq(*a, *b) && (shape, count, words, uses) == (s, c, w, u),
+            (Call { function: a, words, uses }, Call { function: b, words: w, uses: u }) => {
+                ptr::eq(*a, *b) && (words, uses) == (w, u)
+            }
+            (Copy { from, to }, Copy { from: f, to: t }) => (from, to) == (f, t),
+            (Copy2d { from, to, rows }, Copy2d { from: f, to: t, rows: r }) => {
+                (from, to, rows) == (f, t, r)
+            }
+            (
+                Fill { to, pattern, width, is_unwritten },
+                Fill { to: t, pattern: p, width: w, is_unwritten: u },
+            ) => (to, pattern, width, is_unwritten) == (t, p, w, u),
+            (Wait(a), Wait(b)) => a == b,
+            (WaitEarlier(a), WaitEarlier(b)) => a == b,
+            (While(a), While(b)) | (If(a), If(b)) => a == b,
+            (Record, Record) | (Await(_), Await(_)) | (Else, Else) | (End, End) => true,
+            _ => false,
+        }
+    }
+
     /// Whether it touches memory. For a conditional that is true of its end.
     #[inline]
     pub fn is_work(&self) -> bool {
@@ -203,6 +252,14 @@ pub(crate) struct Use {
     /// It stands for a library's handle, which orders steps but carries no data between them.
     pub is_handle: bool,
     pub name: &'static str,
+}
+
+/// A name follows from its step's site, and is left out.
+impl PartialEq for Use {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        (self.extent, self.access, self.is_handle) == (other.extent, other.access, other.is_handle)
+    }
 }
 
 impl Use {

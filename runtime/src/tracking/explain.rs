@@ -56,7 +56,11 @@ impl Stretch {
     pub fn of(segment: &Segment) -> Option<Self> {
         let is_shown = |op: &Op| op.is_work() || matches!(op, Op::Timestamp(_));
         let mut sites = segment.steps.iter().filter(|it| is_shown(&it.op)).map(|it| it.site);
-        let (count, first) = (sites.clone().count(), sites.next()?);
+        let repeated = segment.repeats.iter().map(|repeat| {
+            repeat.times
+                * segment.steps[repeat.trip.clone()].iter().filter(|it| is_shown(&it.op)).count()
+        });
+        let (count, first) = (sites.clone().count() + repeated.sum::<usize>(), sites.next()?);
         Some(Self(first, sites.next_back().unwrap_or(first), count))
     }
 }

@@ -270,7 +270,7 @@ impl Gpu {
         lane.segment.steps.push(Step::new(0, Op::Copy { from, to }, Location::caller()));
         lane.segment.replay = Replay::Never;
         // SAFETY: the caller rules out conflicts, and the copy ends before this function does.
-        let submitted = unsafe { lane.backend.submit(&lane.segment) };
+        let submitted = unsafe { lane.backend.submit(&lane.segment, None) };
         let outcome = submitted.map_err(|it| it.error).and_then(|_| lane.backend.sync(Target::All));
         if outcome.is_err() {
             lane.backend.drain();

@@ -1,16 +1,20 @@
 //! Lanes, with what the run time remembers about each, and the pool that lends them to calls.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
 
 use crate::backend::{Backend, Issued, Lane, Priority, Refusal, Target};
 use crate::base::error::Result;
 use crate::base::id::unique_id;
 use crate::base::lock::lock;
-use crate::faults::{self, Outcome, Source};
+use crate::faults::{self, Outcome, Source, Trail};
 use crate::segment::fence::Fence;
 use crate::segment::{Replay, Segment, StepId, StreamIndex};
 use crate::tracking::explain::Ending;
+use crate::tracking::familiar::Familiar;
 use crate::tracking::ticket::Outstanding;
 
 /// With this many busy lanes in the pool, a thread shares one instead of opening another.
@@ -20,7 +24,10 @@ const MOST_PARKED: usize = 64;
 const CHECKPOINT_STEPS: u64 = 2048;
 
 /// A segment counts as at least this many, since the log also keeps its call's outcome.
-const FEWEST_STEPS: u32 = 32;
+const FEWEST_STEPS: u64 = 32;
+
+/// Enough for the shortest segments of four checkpoints.
+const MOST_TRAILS: usize = (4 * CHECKPOINT_STEPS / FEWEST_STEPS) as usize;
 
 /// A lane, and the segment that is being recorded for it.
 pub(crate) struct PooledLane {
@@ -29,6 +36,10 @@ pub(crate) struct PooledLane {
     pub segment: Segment,
     /// The calls that the segment's steps belong to, each with the index of its first.
     calls: Vec<(usize, Arc<Outcome>)>,
+    /// Absent if the back end allows no repeats.
+    familiar: Option<Familiar>,
+    /// The trails of the other segments, oldest first. One that the ledger has let go of is reused.
+    trails: VecDeque<Arc<Trail>>,
     /// By stream.
     priorities: Vec<Priority>,
     /// The thread that used it last.
@@ -49,6 +60,10 @@ impl PooledLane {
         Ok(())
     }
 
+    pub fn allows_repeats(&self) -> bool {
+        self.familiar.is_some()
+    }
+
     /// Says whose steps are recorded from now on.
     pub fn set_call(&mut self, call: &Arc<Outcome>) {
         let first = self.segment.steps.len();
@@ -62,31 +77,68 @@ impl PooledLane {
     ///
     /// As for [`Lane::submit`].
     pub unsafe fn submit(&mut self, gpu: u64, ending: Ending) -> Result<Issued> {
-        let source = Source { lane: self.id, gpu };
-        let count = match self.segment.replay {
-            Replay::Into(_) => faults::enter_captured(&mut self.segment, source),
-            _ => faults::enter(&mut self.segment, source, &self.calls),
-        };
         // SAFETY: the caller's promise.
-        let submitted = unsafe { self.backend.submit(&self.segment) };
+        let (ids, submitted) = unsafe { self.hand_over(Source { lane: self.id, gpu }) };
         self.segment.steps.clear();
+        self.segment.repeats.clear();
         self.calls.drain(..self.calls.len() - 1);
         self.calls[0].0 = 0;
 
-        let first_id = self.segment.first_id;
         let issued = submitted.map_err(|Refusal { error, number }| {
-            if number < count {
+            let first_refused = ids.start + StepId::from(number);
+            if first_refused < ids.end {
                 let is_told = !matches!(ending, Ending::Requested | Ending::Failure);
                 let told = is_told.then_some(&*self.calls[0].1);
-                faults::refuse(self.id, first_id + StepId::from(number), &error, told);
+                faults::refuse(self.id, first_refused, &error, told);
             }
             error
         })?;
-        self.steps_since_checkpoint += u64::from(count.max(FEWEST_STEPS));
+        self.steps_since_checkpoint += (ids.end - ids.start).max(FEWEST_STEPS);
         if self.steps_since_checkpoint >= CHECKPOINT_STEPS {
-            self.add_checkpoint(first_id + StepId::from(count))?;
+            self.add_checkpoint(ids.end)?;
         }
         Ok(issued)
+    }
+
+    /// Gives the ids that the ledger has for the steps, and the back end's answer.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Lane::submit`].
+    unsafe fn hand_over(&mut self, source: Source) -> (Range<StepId>, Result<Issued, Refusal>) {
+        let Self { backend, segment: recorded, calls, familiar, trails, .. } = self;
+        let is_captured = matches!(recorded.replay, Replay::Into(_));
+        let may_come_again = recorded.steps.len() > 1
+            && matches!(recorded.replay, Replay::IfItPays | Replay::Always);
+        let places = calls.iter().map(|(first, _)| recorded.place_when_unrolled(*first));
+        let places = SmallVec::<[usize; 4]>::from_iter(places);
+        let known = familiar.as_mut().filter(|_| may_come_again).and_then(|it| it.recall(recorded));
+
+        let mut unrolled;
+        let (segment, trail, memo) = match known {
+            Some(known) => {
+                (&mut known.ready, Some(Arc::clone(&known.trail)), Some(&mut known.memo))
+            }
+            None if recorded.repeats.is_empty() => (recorded, None, None),
+            None => {
+                unrolled = recorded.unrolled();
+                (&mut unrolled, None, None)
+            }
+        };
+        let mut count = 0;
+        if is_captured {
+            segment.first_id = faults::id_of_captured(source.gpu);
+        } else {
+            let trail = trail.unwrap_or_else(|| follow(segment, trails));
+            count = trail.len();
+            let number = |place: usize| segment.steps.get(place).map_or(count, |step| step.number);
+            let calls =
+                places.iter().zip(&*calls).map(|(&at, (_, call))| (number(at), Arc::clone(call)));
+            segment.first_id = faults::enter(trail, source, calls.collect());
+        }
+        // SAFETY: the caller's promise.
+        let submitted = unsafe { backend.submit(segment, memo) };
+        (segment.first_id..segment.first_id + StepId::from(count), submitted)
     }
 
     /// Lets the ledger forget the steps that have finished, so that its log stays short.
@@ -98,6 +150,17 @@ impl PooledLane {
         self.checkpoints.push_back((self.backend.fence(Target::All)?, end));
         Ok(())
     }
+}
+
+/// Numbers a segment's steps and gives their trail, in the tables of an old one if there is any.
+fn follow(segment: &mut Segment, trails: &mut VecDeque<Arc<Trail>>) -> Arc<Trail> {
+    let mut trail = trails.pop_front_if(|trail| Arc::strong_count(trail) == 1).unwrap_or_default();
+    Arc::make_mut(&mut trail).follow(segment);
+    if trails.len() == MOST_TRAILS {
+        trails.pop_front();
+    }
+    trails.push_back(Arc::clone(&trail));
+    trail
 }
 
 impl Drop for PooledLane {
@@ -140,6 +203,8 @@ impl LanePool {
             backend: backend.open()?,
             segment: Segment::default(),
             calls: Vec::new(),
+            familiar: backend.allows_repeats().then(Familiar::default),
+            trails: VecDeque::new(),
             priorities: Vec::new(),
             thread,
             checkpoints: VecDeque::new(),

@@ -5,6 +5,7 @@ pub(crate) mod buffer;
 pub(crate) mod capture;
 pub(crate) mod coverage;
 pub(crate) mod explain;
+mod familiar;
 pub(crate) mod gpu;
 pub(crate) mod lanes;
 pub(crate) mod lease;

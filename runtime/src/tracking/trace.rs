@@ -61,9 +61,9 @@ impl Tracer {
         let mut lane = backend.open()?;
         let slot = TimeSlot::default();
         let steps = vec![Step::new(0, Op::Timestamp(Arc::clone(&slot)), Location::caller())];
+        let segment = Segment { steps, replay: Replay::Never, ..Segment::default() };
         // SAFETY: a timestamp touches no memory.
-        unsafe { lane.submit(&Segment { steps, replay: Replay::Never, ..Segment::default() }) }
-            .map_err(|refusal| refusal.error)?;
+        unsafe { lane.submit(&segment, None) }.map_err(|refusal| refusal.error)?;
         let fence = Arc::clone(slot.get().expect("it has been submitted"));
         fence.wait()?;
         let origin = Origin(fence, lock(&file).made.elapsed().as_secs_f64() * 1e6);

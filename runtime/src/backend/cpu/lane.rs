@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::queues::{Queues, Task};
 use super::race::{Clock, Detector, Timeline};
 use super::task::Reader;
-use crate::backend::{Issued, Lane, Priority, Refusal, Target};
+use crate::backend::{Issued, Lane, Memo, Priority, Refusal, Target};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::unique_id;
 use crate::base::lock::lock;
@@ -131,7 +131,11 @@ impl Lane for CpuLane {
         Ok(())
     }
 
-    unsafe fn submit(&mut self, segment: &Segment) -> Result<Issued, Refusal> {
+    unsafe fn submit(
+        &mut self,
+        segment: &Segment,
+        _: Option<&mut Memo>,
+    ) -> Result<Issued, Refusal> {
         let mut reader = Reader::new(segment);
         let mut records = FxHashMap::<usize, Arc<Clock>>::default();
         // Marks count back from the start of the segment, so its records are added at its end.

@@ -6,10 +6,11 @@ use std::panic::Location;
 
 use super::foreign::LibraryCall;
 use super::function::Function;
+use crate::base::id::unique_id;
 use crate::kernel::launch::Shape;
 use crate::memory::{Extent, Space};
 use crate::segment::fence::{Fence, TimeSlot};
-use crate::segment::{Mark, Rows, StreamIndex};
+use crate::segment::{Mark, Op, Rows, Segment, StreamIndex};
 
 /// A copy of this size takes long enough that a graph gains it nothing, and that it should be free
 /// to overlap with the segments around it.
@@ -24,12 +25,32 @@ pub(super) struct Commands {
     /// For each stream, the fences of other calls, each with the index of the first command that
     /// must follow it. They come and go from call to call, so they are no part of the structure.
     pub awaits: Vec<VecDeque<(usize, Fence)>>,
+    /// Where those come from: for each its stream, its step and its first command.
+    pub await_steps: Vec<(StreamIndex, usize, usize)>,
     /// The launches that fused kernels stand for.
     pub fused_launches: u64,
     /// Whether some kernel loads before it waits.
     pub has_early_loads: bool,
     /// As in the segment.
     pub has_tasks: bool,
+    /// Whether the same segment would be lowered in the same way later.
+    pub is_final: bool,
+    /// What a lane's graphs need to know of them, once it has been asked for.
+    pub summary: Option<Summary>,
+    /// All that a graph cannot have patched: two segments with one structure share a plan.
+    pub structure: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    /// No other commands have it, so a graph that has had these arguments need not compare them again.
+    pub id: u64,
+    /// What they cost the host to issue on streams, in launches.
+    pub weight: f32,
+    /// The threads that they launch and the bytes that they copy, together.
+    pub size: u64,
+    /// How many of them a graph could hold.
+    pub nodes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +159,31 @@ impl Commands {
         self.words.clear();
         self.time_slots.clear();
         (self.fused_launches, self.has_early_loads) = (0, false);
+        self.await_steps.clear();
+        self.structure.clear();
+        (self.is_final, self.summary) = (true, None);
+    }
+
+    /// Takes the fences of the segment that they were lowered from, or of one like it.
+    pub fn load_fences(&mut self, segment: &Segment) {
         self.awaits.iter_mut().for_each(VecDeque::clear);
+        for &(stream, step, command) in &self.await_steps {
+            let (stream, op) = (usize::from(stream), &segment.steps[step].op);
+            let Op::Await(fence) = op else { unreachable!("{op:?} has no fence") };
+            self.awaits.resize_with(self.awaits.len().max(stream + 1), Default::default);
+            self.awaits[stream].push_back((command, fence.clone()));
+        }
+    }
+
+    #[inline]
+    pub fn summary(&mut self) -> Summary {
+        let summary = self.summary.unwrap_or_else(|| Summary {
+            id: unique_id(),
+            weight: self.weight(0..self.list.len()),
+            size: self.size(),
+            nodes: self.list.iter().filter(|command| command.action.fit() == Fit::Node).count(),
+        });
+        *self.summary.insert(summary)
     }
 
     /// The indices in `range`, but for those in the bodies of tests.
@@ -178,8 +223,7 @@ impl Commands {
         indices.into_iter().map(|index| weigh(self.list[index])).sum()
     }
 
-    /// The threads that it launches and the bytes that it copies, together.
-    pub fn size(&self) -> u64 {
+    fn size(&self) -> u64 {
         let size = |command: &Command| match command.action {
             Action::Kernel(call) => call.shape.thread_count(),
             Action::Transfer(transfer) => transfer.to.bytes as u64,
@@ -188,8 +232,14 @@ impl Commands {
         self.list.iter().map(size).fold(0, u64::saturating_add)
     }
 
-    /// Writes all that a graph cannot have patched: two segments with one structure share a plan.
-    pub fn write_structure(&self, key: &mut Vec<u64>) {
+    /// Fills in [`Self::structure`], unless that has been done. It starts with `setting`.
+    pub fn find_structure(&mut self, setting: [u64; 2]) {
+        let key = &mut self.structure;
+        if key.starts_with(&setting) {
+            return;
+        }
+        key.clear();
+        key.extend(setting);
         for command in &self.list {
             let (kind, detail) = match command.action {
                 Action::Kernel(call) => (0, call.function.id as usize),

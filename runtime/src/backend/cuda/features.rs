@@ -29,6 +29,8 @@ pub(super) struct Features {
     pub fuse: bool,
     /// Loads before the wait for the previous kernel.
     pub hoist: bool,
+    /// Work that repeats is recorded or lowered only once.
+    pub repeat: bool,
     /// On only in the project's tests, which must not depend on when a fused kernel is ready.
     pub waits_for_fusion: bool,
     /// Off only in the project's tests, where every segment that repeats then becomes a graph.
@@ -50,6 +52,7 @@ impl Features {
         widen: true,
         fuse: true,
         hoist: true,
+        repeat: true,
         waits_for_fusion: false,
         timing: true,
     };
@@ -75,6 +78,7 @@ impl Features {
                 "widen" => &mut features.widen,
                 "fuse" => &mut features.fuse,
                 "hoist" => &mut features.hoist,
+                "repeat" => &mut features.repeat,
                 _ => return Err(unknown(name)),
             } = false;
         }
@@ -95,7 +99,7 @@ impl Features {
 fn unknown(name: &str) -> Error {
     let message = format!(
         "{VARIABLE} names {name:?}; list any of graphs, pdl, conditional, unroll, helpers, staging, \
-         peers, bounds, widen, fuse and hoist, with commas between them"
+         peers, bounds, widen, fuse, hoist and repeat, with commas between them"
     );
     Error::new(ErrorKind::Setup, message)
 }

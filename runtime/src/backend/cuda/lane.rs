@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::command::Commands;
+use super::context::Context;
 use super::fence::EventFence;
 use super::graph::{Cache, add_to_capture};
 use super::handles::{HostCell, host};
@@ -13,7 +14,7 @@ use super::lower::Lowering;
 use super::queues::{Point, Queues};
 use super::reporting::Reporting;
 use super::{Cuda, mailbox};
-use crate::backend::{Issued, Lane, Priority, Refusal, Target};
+use crate::backend::{Issued, Lane, Memo, Priority, Refusal, Target};
 use crate::base::error::Result;
 use crate::base::id::unique_id;
 use crate::segment::fence::Fence;
@@ -21,9 +22,18 @@ use crate::segment::{Replay, Segment, StreamIndex};
 
 pub(super) struct CudaLane {
     lowering: Lowering,
-    commands: Commands,
+    /// For a segment with no memo.
+    scratch: Lowered,
     cache: Cache,
     issuer: Issuer,
+}
+
+/// A segment's commands, which are its [`Memo`].
+#[derive(Default)]
+struct Lowered {
+    commands: Commands,
+    /// The streams' priorities when it was lowered, and whether there was only one device.
+    setting: (u64, bool),
 }
 
 impl CudaLane {
@@ -32,7 +42,7 @@ impl CudaLane {
         let _bound = context.bind()?;
         Ok(Self {
             lowering: Lowering::new(context, features),
-            commands: Commands::default(),
+            scratch: Lowered::default(),
             cache: Cache::default(),
             issuer: Issuer {
                 lane: unique_id(),
@@ -77,12 +87,25 @@ impl Lane for CudaLane {
         self.issuer.queues.prioritise(stream, priority)
     }
 
-    unsafe fn submit(&mut self, segment: &Segment) -> Result<Issued, Refusal> {
-        let Self { lowering, commands, cache, issuer } = self;
+    unsafe fn submit(
+        &mut self,
+        segment: &Segment,
+        memo: Option<&mut Memo>,
+    ) -> Result<Issued, Refusal> {
+        let Self { lowering, scratch, cache, issuer } = self;
         let refuse_all = |error| Refusal { error, number: 0 };
         let _bound = issuer.context.bind().map_err(refuse_all)?;
+        let kept = memo.map(|memo| memo.get_or_insert_with(|| Box::new(Lowered::default())));
+        let kept = kept.and_then(|kept| kept.downcast_mut());
+        let now = (issuer.queues.priorities(), Context::is_alone());
+        let is_ready = kept
+            .as_ref()
+            .is_some_and(|it: &&mut Lowered| it.commands.is_final && it.setting == now);
+        let Lowered { commands, setting } = kept.unwrap_or(scratch);
+        *setting = now;
         // The steps before one that cannot be lowered still run.
-        let lowered = lowering.lower(segment, issuer.queues.priorities(), commands);
+        let lowered = if is_ready { Ok(()) } else { lowering.lower(segment, now.0, commands) };
+        commands.load_fences(segment);
         issuer.begin(commands, segment.first_id);
         if let Replay::Into(stream) = segment.replay {
             lowered?;

@@ -101,6 +101,7 @@ impl Lowering {
                 Refusal { error: error.at(step.site), number: step.number }
             });
         }
+        commands.is_final &= lowered.is_ok() && !fuser.lacks_kernel;
         self.fuser = Some(fuser);
         lowered
     }
@@ -208,11 +209,8 @@ impl Lowering {
             Op::Record => sink.push(Action::Record),
             Op::Wait(record) => sink.push(Action::Wait(self.starts[*record as usize])),
             Op::WaitEarlier(mark) => sink.push(Action::WaitEarlier(*mark)),
-            Op::Await(fence) => {
-                let (Commands { list, awaits, .. }, stream) =
-                    (&mut *sink.commands, usize::from(sink.step.stream));
-                awaits.resize_with(awaits.len().max(stream + 1), Default::default);
-                awaits[stream].push_back((list.len(), fence.clone()));
+            Op::Await(_) => {
+                sink.commands.await_steps.push((sink.step.stream, index, sink.commands.list.len()));
             }
             Op::While(flag) | Op::If(flag) => {
                 self.open.push((sink.commands.list.len(), index));
@@ -297,6 +295,8 @@ impl Lowering {
         rows: Option<Rows>,
         sink: &mut Sink<'_>,
     ) -> Result<()> {
+        // With several devices, an address may later belong to another.
+        sink.commands.is_final &= Context::is_alone();
         let transfer = Transfer { from: from.extent, to: to.extent, rows };
         let Rows { width, height, from_pitch, to_pitch } = transfer.rows();
         let most_bytes = match (from.extent.space, to.extent.space) {
@@ -396,6 +396,7 @@ impl Lowering {
             && body.iter().all(|command| command.action.fit() != Fit::Never)
             && compile::knows_conditions(self.context.platform());
         if test.repeats && test.on_device {
+            commands.is_final = false;
             let (counter, expected) = self.loops.expect(commands.list[index].site, self.context)?;
             // A loop shares its count of rounds with the tests in its body.
             if !body.iter().any(|command| matches!(command.action, Action::Test(_))) {

@@ -87,6 +87,10 @@ impl Backend for Cuda {
         Some(self.context.ordinal)
     }
 
+    fn allows_repeats(&self) -> bool {
+        self.features.repeat
+    }
+
     fn is_timed(&self) -> bool {
         self.features.timing
     }

@@ -10,6 +10,7 @@
 //! | [`bodies`] | the bodies of device-side tests, until they end |
 //! | [`streams`] | records, and waits of streams and of the host |
 //! | [`chunks`] | where a long loop is cut |
+//! | [`repeats`] | lets one trip of a loop stand for many |
 //! | [`gaps`] | whether steps can wait for a callee's |
 //! | [`buffers`] | the allocations that the call uses |
 //! | [`outgoing`] | tells other calls of this one's steps on them |
@@ -26,6 +27,7 @@ mod gaps;
 mod incoming;
 mod lanes;
 mod outgoing;
+mod repeats;
 mod spares;
 mod steps;
 mod streams;
@@ -39,6 +41,7 @@ use self::gaps::{Gaps, Treatment};
 use self::incoming::Awaited;
 pub(super) use self::lanes::LaneIndex;
 use self::outgoing::Outgoing;
+use self::repeats::{Repeats, Turn};
 use self::spares::Spares;
 pub(super) use self::steps::NextStep;
 pub(super) use self::steps::Test;
@@ -62,6 +65,7 @@ pub(super) struct Recorder {
     awaited: Awaited,
     spares: Spares,
     chunks: Chunks,
+    repeats: Repeats,
     gaps: Gaps,
     /// The call's work when host code last ran.
     flushed_work: usize,
@@ -70,9 +74,18 @@ pub(super) struct Recorder {
 impl Recorder {
     pub fn new() -> Arc<Mutex<Self>> {
         Arc::new_cyclic(|this: &Weak<Mutex<Self>>| {
-            let (streams, awaited, spares, chunks, gaps) = Default::default();
+            let (streams, awaited, spares, chunks, repeats, gaps) = Default::default();
             let outgoing = Outgoing::new(this.clone());
-            Mutex::new(Self { streams, outgoing, awaited, spares, chunks, gaps, flushed_work: 0 })
+            Mutex::new(Self {
+                streams,
+                outgoing,
+                awaited,
+                spares,
+                chunks,
+                repeats,
+                gaps,
+                flushed_work: 0,
+            })
         })
     }
 
@@ -136,6 +149,28 @@ impl Recorder {
             self.streams.submit_all(Ending::Chunk)?;
         }
         Ok(())
+    }
+
+    /// The same for a loop whose trips are all alike. Gives the number of trips that are done with.
+    #[inline]
+    pub fn alike_trip(
+        &mut self,
+        id: LoopId,
+        counter: usize,
+        left: usize,
+        site: Site,
+    ) -> Result<usize> {
+        match self.repeats.turn(counter, left, &mut self.streams, site) {
+            Turn::Plain => self.trip(id, counter)?,
+            Turn::Record => {}
+            Turn::Repeated(times) => {
+                if times < left {
+                    self.streams.submit_all(Ending::Chunk)?;
+                }
+                return Ok(times);
+            }
+        }
+        Ok(0)
     }
 
     /// Says that the steps to come on this stream's lane are spread over streams as tasks.
@@ -202,11 +237,13 @@ impl Recorder {
 
     /// Lets any thread or call that gets one of the buffers order itself after the steps so far.
     pub fn expose(&mut self) {
+        self.repeats.give_up();
         self.outgoing.expose(&self.streams);
     }
 
     /// The same, and this call's own later steps then follow them too where they conflict.
     pub fn expose_and_order(&mut self, site: Site) {
+        self.repeats.give_up();
         self.outgoing.order(&mut self.streams, site);
         self.streams.bodies.is_serial |= self.streams.bodies.is_open();
     }

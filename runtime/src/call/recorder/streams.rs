@@ -38,6 +38,11 @@ pub(in crate::call) struct Streams {
     /// Counts launches, copies, fills and the program's waits, and those that have been submitted.
     pub work: usize,
     pub submitted_work: usize,
+    /// Counts the segments that have ended.
+    pub(super) submissions: u64,
+    /// The position of the latest record that another stream had no need to wait for, since this was
+    /// last taken.
+    pub(super) latest_skipped_record: Option<usize>,
     /// Whether an unsubmitted step is a library call that no graph can hold.
     pub has_uncaptured_call: bool,
     /// By stream index, which is unique across lanes.
@@ -188,7 +193,10 @@ impl Streams {
             Record::InBody { .. } => {
                 return self.indices().try_for_each(|other| self.join(other, stream, site));
             }
-            _ if self.clocks.precedes(point.stream, point.tick, stream) => return Ok(()),
+            _ if self.clocks.precedes(point.stream, point.tick, stream) => {
+                self.note_skipped(stream, point);
+                return Ok(());
+            }
             Record::None => return self.join(point.stream, stream, site),
             Record::InSegment { position, ordinal, .. } => (position, ordinal),
         };
@@ -201,6 +209,23 @@ impl Streams {
         self.lane_mut(stream).waits += 1;
         self.clocks.note_wait(stream, point);
         Ok(())
+    }
+
+    fn note_skipped(&mut self, stream: StreamIndex, point: Point) {
+        if let Record::InSegment { position, ordinal, .. } = point.record
+            && point.stream != stream
+            && self.clocks.mark(point.stream, ordinal).is_none()
+        {
+            self.latest_skipped_record = self.latest_skipped_record.max(Some(position as usize));
+        }
+    }
+
+    /// Whether the steps go straight into one segment, which may hold repeats.
+    pub(super) fn may_repeat(&self) -> bool {
+        let lanes = &self.lanes;
+        lanes.len() == 1
+            && lanes[0].pooled.allows_repeats()
+            && !(lanes.eager || lanes[0].segment().has_tasks || self.bodies.is_open())
     }
 
     fn wait_in_body(&mut self, stream: StreamIndex, point: Point, site: Site) -> Result<()> {
@@ -236,6 +261,7 @@ impl Streams {
     }
 
     fn submit(&mut self, lane: LaneIndex, ending: Ending) -> Result<()> {
+        self.submissions += 1;
         for stream in self.indices() {
             if self.slots[usize::from(stream)].lane == Some(lane) {
                 self.clocks.note_submitted(stream);

@@ -41,6 +41,8 @@ pub(super) struct Fuser {
     alone_until: usize,
     /// Before this step, runs stay on one stream: the streams there do not meet.
     apart_until: usize,
+    /// Whether some of the segment's steps would have gained from a kernel that is not compiled yet.
+    pub lacks_kernel: bool,
 }
 
 /// A launch that stands for several steps.
@@ -62,11 +64,20 @@ pub(super) struct Fused<'f> {
 impl Fuser {
     pub fn new(context: &'static Context, features: Features) -> Self {
         let (forms, run, recipe) = Default::default();
-        Self { context, features, forms, run, recipe, alone_until: 0, apart_until: 0 }
+        Self {
+            context,
+            features,
+            forms,
+            run,
+            recipe,
+            alone_until: 0,
+            apart_until: 0,
+            lacks_kernel: false,
+        }
     }
 
     pub fn begin_segment(&mut self) {
-        (self.alone_until, self.apart_until) = (0, 0);
+        (self.alone_until, self.apart_until, self.lacks_kernel) = (0, 0, false);
     }
 
     /// The launch that stands for the steps from `first` on, if there is one and it is compiled.
@@ -155,6 +166,7 @@ impl Fuser {
             waits: self.features.waits_for_fusion || (run.has_new_kernel && run.launches() == 1),
         };
         let function = Compiler::function(self.context, request, || recipe.program(run, segment));
+        self.lacks_kernel |= matches!(function, Ok(None));
         match function {
             Err(error) if self.features.waits_for_fusion => Err(error),
             // The plain launches serve, and report any error that they have too.

@@ -10,7 +10,7 @@ use super::pace::{Gauge, Pace, Timing, USUAL_LAUNCH};
 use super::plan::{Piece, Reach, plan};
 use super::replay::{Replayer, Terms};
 use crate::backend::Issued;
-use crate::backend::cuda::command::{Action, Commands, Fit, Test};
+use crate::backend::cuda::command::{Action, Commands, Fit, Summary, Test};
 use crate::backend::cuda::issue::{Halt, Issuer};
 use crate::segment::{Replay, StreamIndex};
 
@@ -28,8 +28,6 @@ const FIRST_TIMING_SHARE: f32 = 0.1;
 
 pub(in crate::backend::cuda) struct Cache {
     entries: FxHashMap<Box<[u64]>, Entry>,
-    /// The structure of the latest segment.
-    key: Vec<u64>,
     credits: Credits,
     time: u64,
     size: usize,
@@ -47,8 +45,6 @@ struct Entry {
     /// Whether it has records or waits. If not, no graph of it adds any order.
     has_order: bool,
     gauge: Gauge,
-    /// What the gauge expects of the latest segment.
-    pace: Option<Pace>,
     /// Each run is an index of `replayers`, which plans share.
     plans: Vec<(Reach, Vec<Piece<usize>>)>,
     replayers: Vec<Replayer>,
@@ -58,9 +54,9 @@ struct Entry {
 
 impl Default for Cache {
     fn default() -> Self {
-        let (entries, key) = Default::default();
         let (builds, timings) = (Credit::new(MOST_BUILD_CREDIT), Credit::new(MOST_TIMING_CREDIT));
-        Self { entries, key, credits: Credits { builds, timings }, time: 0, size: 0 }
+        let credits = Credits { builds, timings };
+        Self { entries: FxHashMap::default(), credits, time: 0, size: 0 }
     }
 }
 
@@ -76,11 +72,16 @@ impl Cache {
         replay: Replay,
         issuer: &mut Issuer,
     ) -> Result<Issued, Halt> {
-        let weight = commands.weight(0..commands.list.len());
+        let Summary { weight, nodes, .. } = commands.summary();
         self.credits.builds.allow_for(weight * USUAL_LAUNCH);
         self.credits.timings.allow_for(weight * USUAL_LAUNCH);
         issuer.queues.is_quick = false;
-        if !may_gain(commands, replay) {
+        let may_gain = match replay {
+            Replay::Never | Replay::Into(_) => false,
+            Replay::Always => !commands.list.is_empty(),
+            Replay::IfItPays => nodes > 1,
+        };
+        if !may_gain {
             // SAFETY: the caller's promise.
             unsafe { issuer.issue_all(commands) }?;
             return Ok(Issued::Streams(match replay {
@@ -89,18 +90,17 @@ impl Cache {
             }));
         }
         let is_forced = replay == Replay::Always;
-        self.key.clear();
-        self.key.extend([is_forced.into(), issuer.queues.priorities()]);
-        commands.write_structure(&mut self.key);
+        commands.find_structure([is_forced.into(), issuer.queues.priorities()]);
         self.time += 1;
-        let entry = match self.entries.get_mut(&self.key[..]) {
+        let key = &commands.structure[..];
+        let entry = match self.entries.get_mut(key) {
             Some(entry) => entry,
-            None => self.entries.entry(self.key[..].into()).or_insert(Entry::new(commands)),
+            None => self.entries.entry(key.into()).or_insert(Entry::new(commands)),
         };
         // SAFETY: the caller's promise, and the commands have the entry's structure.
-        let issued =
-            unsafe { entry.issue_timed(commands, weight, is_forced, &mut self.credits, issuer) };
-        let size = self.key.len() + entry.replayers.iter().map(Replayer::nodes).sum::<usize>();
+        let issued = unsafe { entry.issue_timed(commands, is_forced, &mut self.credits, issuer) };
+        let size =
+            commands.structure.len() + entry.replayers.iter().map(Replayer::nodes).sum::<usize>();
         self.size = self.size + size - entry.size;
         (entry.size, entry.used) = (size, self.time);
         self.evict();
@@ -126,17 +126,7 @@ impl Entry {
         streams.dedup();
         let has_order = commands.list.iter().any(|command| command.action.fit() == Fit::Order);
         let (gauge, plans, replayers) = Default::default();
-        Self {
-            streams,
-            is_replayed: false,
-            has_order,
-            gauge,
-            pace: None,
-            plans,
-            replayers,
-            used: 0,
-            size: 0,
-        }
+        Self { streams, is_replayed: false, has_order, gauge, plans, replayers, used: 0, size: 0 }
     }
 
     /// # Safety
@@ -145,17 +135,17 @@ impl Entry {
     unsafe fn issue_timed(
         &mut self,
         commands: &mut Commands,
-        weight: f32,
         is_forced: bool,
         credits: &mut Credits,
         issuer: &mut Issuer,
     ) -> Result<Issued, Halt> {
-        let size = commands.size();
+        let summary @ Summary { weight, size, .. } = commands.summary();
         let (is_new, is_due) = (self.used == 0, self.gauge.advance(size));
         let is_assumed_quick = !issuer.features.timing && !is_new;
-        self.pace = if is_assumed_quick { Some(Pace::Quick) } else { self.gauge.pace_at(size) };
-        let reach = if is_forced { Some(Reach::Forced) } else { self.reach(commands, issuer) };
-        issuer.queues.is_quick = self.pace == Some(Pace::Quick);
+        let pace = if is_assumed_quick { Some(Pace::Quick) } else { self.gauge.pace_at(size) };
+        let reach =
+            if is_forced { Some(Reach::Forced) } else { self.reach(commands, pace, issuer) };
+        issuer.queues.is_quick = pace == Some(Pace::Quick);
 
         let cost = Timing::weight(self.streams.len());
         // One that is in a graph must be watched, and has saved more than that costs.
@@ -166,17 +156,16 @@ impl Entry {
             if !self.is_replayed {
                 credits.timings.add(-cost * USUAL_LAUNCH);
             }
-            timing = Some(
-                Timing::start(&self.streams, commands, &mut issuer.queues).map_err(Halt::all)?,
-            );
+            timing =
+                Some(Timing::start(&self.streams, summary, &mut issuer.queues).map_err(Halt::all)?);
         }
         // SAFETY: the caller's promise.
         let issued = unsafe {
             match reach {
-                Some(reach) => self.issue(commands, reach, &mut credits.builds, issuer)?,
+                Some(reach) => self.issue(commands, (reach, pace), &mut credits.builds, issuer)?,
                 None => {
                     issuer.issue_all(commands)?;
-                    Issued::Streams(match self.pace {
+                    Issued::Streams(match pace {
                         None => "not yet timed",
                         Some(_) => "too slow to gain from a graph",
                     })
@@ -192,11 +181,11 @@ impl Entry {
     }
 
     /// How far its graphs may reach this time, if it is to have any.
-    fn reach(&self, commands: &Commands, issuer: &mut Issuer) -> Option<Reach> {
+    fn reach(&self, commands: &Commands, pace: Option<Pace>, issuer: &mut Issuer) -> Option<Reach> {
         let is_test = |action| matches!(action, Action::Test(Test { on_device: true, .. }));
         let is_loop = |action| is_test(action) && matches!(action, Action::Test(it) if it.repeats);
         let mut actions = commands.list.iter().map(|command| command.action);
-        match self.pace {
+        match pace {
             // One graph would also hold all of its streams behind any slow work on one of them.
             Some(Pace::Quick) if !self.has_order || issuer.follows_only_quick_work(commands) => {
                 Some(Reach::Wide)
@@ -215,7 +204,7 @@ impl Entry {
     unsafe fn issue(
         &mut self,
         commands: &mut Commands,
-        reach: Reach,
+        (reach, pace): (Reach, Option<Pace>),
         credit: &mut Credit,
         issuer: &mut Issuer,
     ) -> Result<Issued, Halt> {
@@ -224,7 +213,7 @@ impl Entry {
             known.unwrap_or_else(|| credit.pay_for(|| self.add_plan(commands, reach, issuer)));
         let terms = Terms {
             is_forced: reach == Reach::Forced || !issuer.features.timing,
-            is_brief: !issuer.features.timing || self.pace.is_some_and(|it| it <= Pace::Brief),
+            is_brief: !issuer.features.timing || pace.is_some_and(|it| it <= Pace::Brief),
             was_idle: issuer.queues.are_all_idle(),
             launch_time: self.gauge.launch_time,
             graph_time: self.gauge.graph_time,
@@ -277,14 +266,5 @@ impl Entry {
         }
         self.plans.push((reach, pieces));
         self.plans.len() - 1
-    }
-}
-
-fn may_gain(commands: &Commands, replay: Replay) -> bool {
-    let mut nodes = commands.list.iter().filter(|command| command.action.fit() == Fit::Node);
-    match replay {
-        Replay::Never | Replay::Into(_) => false,
-        Replay::Always => !commands.list.is_empty(),
-        Replay::IfItPays => nodes.nth(1).is_some(),
     }
 }

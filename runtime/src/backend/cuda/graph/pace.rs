@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::backend::cuda::command::Commands;
+use crate::backend::cuda::command::Summary;
 use crate::backend::cuda::handles::Event;
 use crate::backend::cuda::queues::Queues;
 use crate::base::error::Result;
@@ -188,7 +188,7 @@ impl Timing {
 
     pub fn start(
         streams: &[StreamIndex],
-        commands: &Commands,
+        Summary { weight, size, .. }: Summary,
         queues: &mut Queues,
     ) -> Result<Self> {
         let was_idle = queues.are_all_idle();
@@ -199,8 +199,8 @@ impl Timing {
             began: Instant::now(),
             host_time: 0.0,
             events_time,
-            weight: commands.weight(0..commands.list.len()),
-            size: commands.size(),
+            weight,
+            size,
             was_idle,
             used_graphs: false,
             has_been_awaited: false,

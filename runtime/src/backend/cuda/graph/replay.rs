@@ -76,6 +76,8 @@ pub(super) struct Replayer {
 struct Version {
     instance: Instance,
     arguments: Vec<(Action, Box<[u64]>)>,
+    /// The id of the commands whose arguments it was last found to have, until it is patched.
+    served: Option<u64>,
 }
 
 impl Replayer {
@@ -178,9 +180,13 @@ impl Replayer {
             self.versions.retain(|version| !version.instance.depends_on_pace);
             self.is_brief = terms.is_brief;
         }
+        let id = commands.summary.map(|summary| summary.id);
+        let has_served = |version: &Version| id.is_some() && version.served == id;
         let is_current =
             |version: &Version| version.changes(&self.variables, commands).next().is_none();
-        if let Some(place) = self.versions.iter().position(is_current) {
+        let served = self.versions.iter().position(has_served);
+        if let Some(place) = served.or_else(|| self.versions.iter().position(is_current)) {
+            self.versions[place].served = id;
             self.versions[..=place].rotate_right(1);
             return true;
         }
@@ -248,7 +254,8 @@ impl Replayer {
     }
 
     fn patch(&mut self, changed: &[usize], commands: &Commands, issuer: &mut Issuer) -> Result<()> {
-        let Version { instance, arguments } = &mut self.versions[0];
+        let Version { instance, arguments, served } = &mut self.versions[0];
+        *served = None;
         let indices: Vec<_> = changed.iter().map(|&place| self.variables[place]).collect();
         let patched = instance.patch(&indices, commands, issuer)?;
         issuer.counters.graph_patches.fetch_add(patched, Relaxed);
@@ -277,7 +284,7 @@ impl Replayer {
         let actions = self.variables.iter().map(|&index| commands.list[index].action);
         let arguments =
             actions.map(|action| (action, commands.parameters(&action).into())).collect();
-        self.versions.insert(0, Version { instance, arguments });
+        self.versions.insert(0, Version { instance, arguments, served: None });
         issuer.counters.graph_builds.fetch_add(1, Relaxed);
         true
     }

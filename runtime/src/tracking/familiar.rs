@@ -6,17 +6,19 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::backend::Memo;
 use crate::faults::Trail;
 use crate::segment::{Op, Segment};
 
 /// The steps of all the segments that are kept, unrolled.
-const MOST_STEPS: usize = 32_768;
+const MOST_STEPS: usize = 16_384;
 /// A short segment counts as this many, for its tables.
 const FEWEST_STEPS: usize = 64;
-const MOST_GLIMPSES: usize = 512;
+/// A segment is kept once it has come this many times. So many others are being counted at most.
+const SIGHTINGS: u8 = 3;
+const MOST_SIGHTED: usize = 512;
 /// A segment makes room for another only if it has not come for this many submissions.
 const STALE_AFTER: u64 = 1024;
 
@@ -24,18 +26,18 @@ const STALE_AFTER: u64 = 1024;
 pub(super) struct Familiar {
     /// By fingerprint.
     known: FxHashMap<u64, Box<Known>>,
-    /// The fingerprints of segments that have come once.
-    glimpses: FxHashSet<u64>,
+    /// How often each of the others has come.
+    sightings: FxHashMap<u64, u8>,
     steps: usize,
     time: u64,
     last_sweep: u64,
 }
 
 pub(super) struct Known {
-    /// As it was recorded.
-    recorded: Segment,
     /// Unrolled and numbered, for a back end.
     pub ready: Segment,
+    /// As it was recorded, if it had repeats.
+    short: Option<Segment>,
     pub trail: Arc<Trail>,
     pub memo: Memo,
     /// The recorded steps that wait for fences, which are new on each call.
@@ -44,11 +46,11 @@ pub(super) struct Known {
 }
 
 impl Familiar {
-    /// What is known of a segment, from the second time that it comes.
+    /// What is known of a segment, if it has come often enough.
     pub fn recall(&mut self, segment: &Segment) -> Option<&mut Known> {
         self.time += 1;
         let print = fingerprint(segment);
-        let is_same = self.known.get(&print).map(|known| known.recorded.is_like(segment));
+        let is_same = self.known.get(&print).map(|known| known.recorded().is_like(segment));
         if is_same == Some(false) || is_same.is_none() && !self.learn(print, segment) {
             return None;
         }
@@ -63,12 +65,14 @@ impl Familiar {
 
     /// Tells whether the segment is now known.
     fn learn(&mut self, print: u64, segment: &Segment) -> bool {
-        if self.glimpses.len() == MOST_GLIMPSES {
-            self.glimpses.clear();
+        if self.sightings.len() == MOST_SIGHTED {
+            self.sightings.clear();
         }
+        let sightings = self.sightings.entry(print).or_default();
+        *sightings = sightings.saturating_add(1);
         // Each timestamp has a slot of its own, so such a segment never comes again.
         let is_timed = || segment.steps.iter().any(|step| matches!(step.op, Op::Timestamp(_)));
-        if self.glimpses.insert(print) || is_timed() || !self.make_room(size(segment)) {
+        if *sightings < SIGHTINGS || is_timed() || !self.make_room(size(segment)) {
             return false;
         }
         self.steps += size(segment);
@@ -80,7 +84,7 @@ impl Familiar {
         if self.steps + steps > MOST_STEPS && self.time - self.last_sweep >= STALE_AFTER {
             self.last_sweep = self.time;
             self.known.retain(|_, known| self.time - known.used < STALE_AFTER);
-            self.steps = self.known.values().map(|known| size(&known.recorded)).sum();
+            self.steps = self.known.values().map(|known| size(&known.ready)).sum();
         }
         self.steps + steps <= MOST_STEPS
     }
@@ -92,8 +96,12 @@ impl Known {
         trail.follow(&mut ready);
         let is_await = |&step: &usize| matches!(segment.steps[step].op, Op::Await(_));
         let awaits = (0..segment.steps.len()).filter(is_await).collect();
-        let (recorded, trail) = (segment.clone(), Arc::new(trail));
-        Self { recorded, ready, trail, memo: Memo::default(), awaits, used: 0 }
+        let short = (!segment.repeats.is_empty()).then(|| segment.clone());
+        Self { ready, short, trail: Arc::new(trail), memo: Memo::default(), awaits, used: 0 }
+    }
+
+    fn recorded(&self) -> &Segment {
+        self.short.as_ref().unwrap_or(&self.ready)
     }
 }
 

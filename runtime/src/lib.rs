@@ -122,7 +122,7 @@ pub mod __private {
     pub use crate::backend::probe::{Fault, Probe as BackendProbe};
     pub use crate::call::diagram::diagram;
     pub use crate::call::window::Window;
-    pub use crate::call::{Call, Control, Form, Guard, Info};
+    pub use crate::call::{Call, Control, Form, Guard, Info, Marked};
     pub use crate::interop::foreign::expansion as foreign;
     pub use crate::kernel::launch::Kernel;
     pub use crate::memory::Space;

@@ -5,6 +5,7 @@ pub(crate) mod diagram;
 pub(crate) mod foreign;
 pub(crate) mod grid;
 pub(crate) mod launch;
+pub(crate) mod marked;
 pub(crate) mod racy;
 mod recorder;
 mod run;
@@ -21,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 pub use self::control::{Control, Form};
+pub use self::marked::Marked;
 use self::recorder::{Gap, LaneIndex, Recorder};
 use self::run::{Invitation, Joined, Manner};
 pub use self::scope::Scope;
@@ -60,9 +62,6 @@ pub struct Call<'g> {
     joined: Option<Joined>,
     /// The stream that the function opened last.
     last_stream: Cell<Option<StreamIndex>>,
-    /// There are steps that this function's proof knows nothing of: its caller's under `run`, or a
-    /// callee's. Host code could reach their buffers by a way that no proof has seen.
-    has_unseen_steps: Cell<bool>,
     /// It has invited the pipelines that its host code calls.
     is_delegating: Cell<bool>,
     /// In a callee, the work that had been recorded when it began.
@@ -97,7 +96,7 @@ impl<'g> Call<'g> {
             info,
             lanes: SmallVec::new(),
             last_stream: Cell::new(None),
-            has_unseen_steps: Cell::new(joined.as_ref().is_some_and(Joined::is_run)),
+
             is_delegating: Cell::new(false),
             joined,
             callers_work: None,
@@ -143,7 +142,6 @@ impl<'g> Call<'g> {
     #[track_caller]
     #[inline]
     pub fn flush(&self) -> Result<()> {
-        self.receive()?;
         self.record(|recorder, site| {
             let is_prelude = self.callers_work == Some(recorder.streams.work);
             if is_prelude { recorder.defer(Gap::InRun, site) } else { recorder.flush() }
@@ -156,7 +154,6 @@ impl<'g> Call<'g> {
     /// compute, nothing is submitted.
     #[track_caller]
     pub fn pause(&self) -> Result<()> {
-        self.receive()?;
         self.record(|recorder, site| recorder.defer(Gap::BeforePlainCall, site))
     }
 
@@ -169,19 +166,11 @@ impl<'g> Call<'g> {
         if self.is_delegating.get() {
             return Ok(());
         }
-        self.has_unseen_steps.set(false);
+
         self.record(|recorder, site| {
             recorder.expose_and_order(site);
             Ok(())
         })
-    }
-
-    /// Comes after a variable gets buffers that this call did not allocate. A callee may have let
-    /// go of one while it was busy.
-    #[track_caller]
-    #[inline]
-    pub fn receive(&self) -> Result<()> {
-        if self.has_unseen_steps.get() { self.expose() } else { Ok(()) }
     }
 
     /// In place of [`Self::flush`], before host code that may call pipelines. Those join this call's
@@ -192,7 +181,7 @@ impl<'g> Call<'g> {
             return Ok(());
         }
         let site = Location::caller();
-        self.has_unseen_steps.set(false);
+
         let is_in_body = self.record(|recorder, _| {
             recorder.expose_and_order(site);
             recorder.defer(Gap::BeforePlainCall, site)?;
@@ -290,13 +279,7 @@ impl<'g> Call<'g> {
     }
 
     fn invitation(&self, manner: Manner, site: Site) -> Invitation {
-        Invitation {
-            recorder: Arc::clone(&self.recorder),
-            manner,
-            callee: "",
-            depth: self.depth() + 1,
-            site,
-        }
+        Invitation { recorder: Arc::clone(&self.recorder), manner, depth: self.depth() + 1, site }
     }
 
     /// Uses the recorder on behalf of the user's statement, which any error names.

@@ -28,8 +28,7 @@ thread_local! {
 pub(super) struct Invitation {
     pub recorder: Arc<Mutex<Recorder>>,
     pub manner: Manner,
-    /// The function that `run` calls, as it is written.
-    pub callee: &'static str,
+
     /// The number of calls that the callee is inside.
     pub depth: u32,
     pub site: Site,
@@ -68,8 +67,6 @@ pub(super) struct Joined {
     invitation: Invitation,
     /// Under `run`, the point that the callee's other streams start from.
     start: Option<Point>,
-    /// Whether `run` calls some other function, which may have found this one's buffers anywhere.
-    is_indirect: bool,
     /// The caller's settings.
     was_eager: bool,
     graph_depth: u32,
@@ -103,16 +100,7 @@ impl Joined {
         let (was_eager, graph_depth) = (streams.lanes.eager, streams.lanes.graph_depth);
         drop(recorder);
         let opened = RefCell::default();
-        let is_indirect = !invitation.callee.split(':').any(|segment| segment == info.name);
-        Some(Self {
-            invitation,
-            start,
-            is_indirect,
-            was_eager,
-            graph_depth,
-            callers_outcome,
-            opened,
-        })
+        Some(Self { invitation, start, was_eager, graph_depth, callers_outcome, opened })
     }
 
     pub fn recorder(&self) -> &Arc<Mutex<Recorder>> {
@@ -187,11 +175,7 @@ impl Joined {
                 for &stream in self.opened.borrow().iter() {
                     recorder.streams.join(stream, home, site)?;
                 }
-                if self.is_indirect {
-                    recorder.expose_and_order(site)
-                } else {
-                    recorder.expose()
-                }
+                recorder.expose();
                 Gap::AfterRun
             }
             Manner::Plain(_) => {

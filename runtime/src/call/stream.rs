@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::recorder::{Gap, NextStep, Point, Recorder, Test};
 use super::run::{self, Invitation, Manner};
 use super::tasks::Touch;
-use super::{Call, Site};
+use super::{Call, Marked, Site};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock::lock;
 use crate::call::foreign::ForeignCall;
@@ -244,16 +244,16 @@ impl<'c> Stream<'c> {
     pub fn run<T, E: From<Error>>(
         &self,
         callee: &'static str,
+        marks: &[Marked],
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let invitation = self.call.record_in_order(|recorder, site| {
-            recorder.expose();
+        let (depth, invitation) = self.call.record_in_order(|recorder, site| {
             recorder.defer(Gap::InRun, site)?;
-            Ok(Invitation { callee, ..self.call.invitation(Manner::Run(self.index), site) })
+            Ok((recorder.begin_run(), self.call.invitation(Manner::Run(self.index), site)))
         })?;
         let _outer = Reinstate(invitation.issue());
-        self.call.has_unseen_steps.set(true);
         let result = body();
+        lock(&self.call.recorder).end_run(depth, marks, Location::caller());
         if run::note_broken_promise(false) && result.is_ok() {
             let message = format!(
                 "`{callee}` returned `Ok` from within a macro, where its `#[out]` parameters may be \

@@ -1,10 +1,9 @@
 //! What keeps the meaning of a pipeline's host code, and of its exits.
 
-use std::any::TypeId;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::probe::{Mixed, Verdict};
+use super::probe::Verdict;
 use crate::base::error::{Error, Result};
 use crate::call::Call;
 use crate::tracking::gpu::Gpu;
@@ -54,28 +53,11 @@ pub fn exact_type<T>(_: &mut T) -> PhantomData<*mut T> {
 #[inline]
 pub fn has_type<T>(_: &mut T, _: PhantomData<*mut T>) {}
 
-/// Takes the result of `run`. Any buffers in it are busy, and go where the proof may not see.
-#[track_caller]
-#[inline]
-pub fn received<T>(call: &Call<'_>, value: T) -> Result<T> {
-    if size_of::<T>() > 0 {
-        call.expose()?;
-    }
-    Ok(value)
-}
-
 /// Comes before and after a step through a variable that may be a reference.
 #[track_caller]
 #[inline]
 pub fn expose_if<IsReference: Verdict>(call: &Call<'_>, _: PhantomData<IsReference>) -> Result<()> {
     if IsReference::IS_YES { call.expose() } else { Ok(()) }
-}
-
-/// Comes after `run` for each argument, which may be a struct.
-#[track_caller]
-#[inline]
-pub fn expose_if_mixed<Side: 'static>(call: &Call<'_>, _: PhantomData<Side>) -> Result<()> {
-    if TypeId::of::<Side>() == TypeId::of::<Mixed>() { call.expose() } else { Ok(()) }
 }
 
 /// Where a variable is.

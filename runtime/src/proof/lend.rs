@@ -312,7 +312,7 @@ pub fn part_mut<'a, W: RangedMut + ?Sized>(
 /// The indices in a range, if they are all below `len`.
 #[inline]
 #[track_caller]
-fn items(range: &impl Bounds, len: usize, name: &str) -> Result<std::ops::Range<usize>> {
+pub(super) fn items(range: &impl Bounds, len: usize, name: &str) -> Result<std::ops::Range<usize>> {
     let (start, end) = ends(range, len);
     if start > end || end > len as u128 {
         return Err(bad_range(name, start, end, len).at(Location::caller()));

@@ -12,6 +12,7 @@ mod making;
 mod number;
 mod probe;
 pub mod require;
+mod rivals;
 mod scalar;
 mod slices;
 
@@ -24,6 +25,7 @@ pub use lend::{
 pub use making::*;
 pub use number::*;
 pub use probe::{Mixed, No, Probing, Sided, Yes};
+pub use rivals::{Standard, standard};
 pub use scalar::*;
 pub use slices::*;
 
@@ -66,10 +68,15 @@ pub trait OutAt<const POSITION: usize> {}
 
 /// Checks that `Companion` is that of the function with this name. A function that shadows
 /// another does not shadow the other's companion, which is a type.
+#[inline]
 #[track_caller]
 pub fn check_companion<Companion>(function: &str) -> crate::Result<()> {
     let companion = std::any::type_name::<Companion>();
-    if function.split('<').next() == companion.split('<').next() {
+    // Both names are constants, so an optimised build does nothing here.
+    if function
+        .strip_prefix(companion)
+        .is_some_and(|rest| matches!(rest.as_bytes(), [] | [b'<', ..]))
+    {
         return Ok(());
     }
     let message = format!(
@@ -90,7 +97,7 @@ pub mod no_companion {
 #[macro_export]
 macro_rules! __gpu_pipeline_types {
     ($($requirements:tt)*) => {
-        #[allow(unreachable_code, unused_imports, clippy::diverging_sub_expression)]
+        #[allow(unreachable_code, unused_imports, clippy::all, clippy::pedantic)]
         if false {
             use $crate::__private::Probing as _;
             $crate::__private::never();
@@ -122,6 +129,24 @@ macro_rules! __gpu_pipeline_require {
             first.is_same(second);
         }
     };
+    (owns_fields, $rule:ident, $place:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::$rule::probe(&$place);
+            $crate::__private::require::has_fields(probe.peel().peel().peel().wrapper().has_fields());
+        }
+    };
+    (can_be_passed, $rule:ident, $place:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::$rule::probe(&$place);
+            $crate::__private::require::has_fields(probe.peel().peel().peel().sliced().tensor().has_fields());
+        }
+    };
+    (holds_gpu, $rule:ident, $place:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::$rule::probe(&$place);
+            $crate::__private::require::holds_gpu(probe.peel().peel().peel().wrapper().has_fields());
+        }
+    };
     ($question:ident, $rule:ident, $place:expr) => {
         $crate::__private::types! {
             let probe = $crate::__private::$rule::probe(&$place);
@@ -138,6 +163,18 @@ macro_rules! __gpu_pipeline_side_of {
         #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         $crate::__private::$rule::probe(&$place).peel().peel().peel().side()
+    }};
+}
+
+/// The [`Marked`](crate::__private::Marked) of a place that `run` passes with `&mut`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_marked {
+    ($place:expr) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::Probing as _;
+        let place = &$place;
+        $crate::__private::Parameter::probe(place).marked(place)
     }};
 }
 
@@ -191,9 +228,9 @@ macro_rules! __gpu_pipeline_unborrowed {
 
 pub use {
     __gpu_pipeline_is_variant as is_variant, __gpu_pipeline_is_whole as is_whole,
-    __gpu_pipeline_refers as refers, __gpu_pipeline_require as require,
-    __gpu_pipeline_side_of as side_of, __gpu_pipeline_types as types,
-    __gpu_pipeline_unborrowed as unborrowed,
+    __gpu_pipeline_marked as marked, __gpu_pipeline_refers as refers,
+    __gpu_pipeline_require as require, __gpu_pipeline_side_of as side_of,
+    __gpu_pipeline_types as types, __gpu_pipeline_unborrowed as unborrowed,
 };
 
 /// Frees a reference from its borrow, so that two elements of one list can be passed together.

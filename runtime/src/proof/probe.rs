@@ -12,6 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::lend::{Following, Lender, MayBorrow, MayRefer};
+use crate::call::marked::{Marked, OneBuffer};
 use crate::tracking::view::Buffer;
 
 /// Stands for the type `T`, reached under `Rule`.
@@ -51,6 +52,22 @@ impl<Rule, T: crate::Element> Probe<Rule, crate::Device<T>> {
     }
 }
 
+impl<Rule, T: OneBuffer + ?Sized> Probe<Rule, T> {
+    /// See [`Probing::marked`].
+    #[inline]
+    pub fn marked(self, buffer: &T) -> Marked {
+        buffer.marked()
+    }
+}
+
+/// A type with no field that a user could name, and no way to one.
+pub trait Fieldless {}
+impl<T> Fieldless for crate::Device<T> {}
+impl<T> Fieldless for crate::Pinned<T> {}
+impl<T> Fieldless for crate::Frozen<T> {}
+impl<T> Fieldless for Vec<T> {}
+impl<T> Fieldless for [T] {}
+
 /// The side of something that is not one buffer.
 pub struct Mixed;
 
@@ -64,6 +81,24 @@ pub trait Probing<T: ?Sized>: Sized {
     /// Goes from a list to its slice.
     fn sliced(self) -> Self {
         self
+    }
+
+    /// Gives a type with no `Deref` for one whose `Deref` leads to a buffer, which has no fields.
+    fn wrapper(self) -> Self {
+        self
+    }
+
+    /// The same for one that leads to a `Device`, which orders itself.
+    fn tensor(self) -> Self {
+        self
+    }
+
+    /// A collection as a method's receiver. Any other type has none that matters.
+    fn owned(self) {}
+
+    /// The same behind `&` and `&mut`.
+    fn borrowed(self) -> ((), ()) {
+        ((), ())
     }
 
     /// Whether `.field` names a field of the type itself.
@@ -105,6 +140,11 @@ pub trait Probing<T: ?Sized>: Sized {
     fn is_whole(self, _: &T) -> bool {
         false
     }
+    /// What a function could move, if `run` passed it this with `&mut`.
+    fn marked(self, _: &T) -> Marked {
+        Marked::Anything
+    }
+
     /// Whether two functions are the same.
     fn is_one_function(self) -> bool {
         false
@@ -145,6 +185,10 @@ answers! {
     sliced -> Probe<Rule, [T]> = Probe(PhantomData), for
         [Rule, T] Probe<Rule, Vec<T>>, [Rule, T] Probe<Rule, crate::Pinned<T>>,
         [Rule, T] Probe<Rule, crate::Frozen<T>>;
+    wrapper -> Probe<Rule, ()> = Probe(PhantomData), for
+        [Rule, T: Deref<Target: Fieldless> + ?Sized] Probe<Rule, T>;
+    tensor -> Probe<Rule, ()> = Probe(PhantomData), for
+        [Rule, E, T: Deref<Target = crate::Device<E>> + ?Sized] Probe<Rule, T>;
     has_fields -> Answer<No, T> = PhantomData, for [Rule, T: Deref + ?Sized] Probe<Rule, T>;
     is_list -> Answer<Yes, ()> = PhantomData, for
         [Rule, T] Probe<Rule, [T]>, [Rule, T] Probe<Rule, VecDeque<T>>, [Rule, T, const N: usize] Probe<Rule, [T; N]>;

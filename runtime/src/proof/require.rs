@@ -49,3 +49,13 @@ pub trait Reference<T: ?Sized> {}
 impl<T: ?Sized> Reference<T> for Yes {}
 
 pub fn is_reference<Verdict: Reference<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] a pipeline reads its `Gpu` as it starts, so it cannot find it through the `Deref` of `{T}`",
+    label = "pass the `Gpu` as a parameter, or name the fields that lead to it"
+)]
+pub trait Holder<T: ?Sized> {}
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Holder<T> for Yes {}
+
+pub fn holds_gpu<Verdict: Holder<T>, T: ?Sized>(_: Answer<Verdict, T>) {}

@@ -8,6 +8,7 @@ use std::ops::Range;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 
+use super::lend::Bounds;
 use crate::call::Call;
 use crate::{Chunk, Error, Grid, Result};
 
@@ -15,6 +16,11 @@ mod sealed {
     pub trait Sealed {
         /// For an integer: its value, as far as an `i128` goes, and its type's range and bits.
         fn integer(&self) -> Option<(i128, std::ops::RangeInclusive<i128>, u32)> {
+            None
+        }
+
+        /// For a float: its value.
+        fn float(&self) -> Option<f64> {
             None
         }
     }
@@ -60,7 +66,7 @@ macro_rules! integers {
 }
 
 integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
-scalars!(f32 f64 bool char);
+scalars!(bool char);
 #[cfg(feature = "half")]
 scalars!(f16 bf16);
 
@@ -68,12 +74,25 @@ impl<S: Scalar> sealed::Sealed for &S {
     fn integer(&self) -> Option<(i128, std::ops::RangeInclusive<i128>, u32)> {
         S::integer(self)
     }
+
+    fn float(&self) -> Option<f64> {
+        S::float(self)
+    }
 }
 #[diagnostic::do_not_recommend]
 impl<S: Scalar> Scalar for &S {}
 
 macro_rules! floats {
     ($($float:ty)*) => {$(
+        impl sealed::Sealed for $float {
+            fn float(&self) -> Option<f64> {
+                Some((*self).into())
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl Scalar for $float {}
+
         #[diagnostic::do_not_recommend]
         impl Float<$float> for $float {
             fn value(self) -> $float {
@@ -115,7 +134,8 @@ pub fn operate<A: Scalar, B: Scalar, T>(
             '-' => fits(a.checked_sub(b)),
             '*' => fits(a.checked_mul(b)),
             '/' | '%' => fits(a.checked_div(b)),
-            _ => (0..i128::from(bits)).contains(&b),
+            '<' | '>' => (0..i128::from(bits)).contains(&b),
+            _ => true,
         };
         if !has_value && call.is_in_body() {
             return Err(Error::argument("this arithmetic overflows"));
@@ -131,6 +151,69 @@ pub fn in_bounds(call: &Call<'_>, index: usize, len: usize) -> Result<usize> {
         return Err(Error::argument("this index is out of bounds"));
     }
     Ok(index)
+}
+
+/// The same for a range.
+#[inline]
+pub fn range_in_bounds<R: Bounds>(call: &Call<'_>, range: R, len: usize) -> Result<R> {
+    match super::lend::items(&range, len, "a range") {
+        Err(error) if call.is_in_body() => Err(error),
+        _ => Ok(range),
+    }
+}
+
+/// The same for the operand of `-`.
+#[inline]
+pub fn negatable<T: Scalar>(call: &Call<'_>, value: T) -> Result<T> {
+    Partial::Abs.check(call, &[&value]).map(|()| value)
+}
+
+/// A method that has no value for some numbers.
+#[derive(Clone, Copy)]
+pub enum Partial {
+    Abs,
+    Clamp,
+    Divide,
+    Log,
+    NextMultiple,
+    NextPower,
+    Power,
+}
+
+impl Partial {
+    /// The same as [`operate`], for a call with this receiver and these arguments.
+    pub fn check(self, call: &Call<'_>, operands: &[&dyn sealed::Sealed]) -> Result<()> {
+        if self.has_value(operands) == Some(false) && call.is_in_body() {
+            return Err(Error::argument("this method has no value here"));
+        }
+        Ok(())
+    }
+
+    /// `None` where the operands are of types for which it always has one.
+    fn has_value(self, operands: &[&dyn sealed::Sealed]) -> Option<bool> {
+        let integer = |at: usize| operands.get(at)?.integer().map(|(value, ..)| value);
+        if let (Self::Clamp, [_, low, high]) = (self, operands)
+            && let Some((low, high)) = low.float().zip(high.float())
+        {
+            return Some(low <= high);
+        }
+        let (value, range, _) = operands.first()?.integer()?;
+        let result = match self {
+            Self::Clamp => return Some(integer(1)? <= integer(2)?),
+            Self::Log => return Some(value > 0),
+            Self::Abs => value.checked_abs(),
+            Self::Divide => value.checked_div(integer(1)?),
+            Self::NextMultiple => value
+                .cast_unsigned()
+                .checked_next_multiple_of(integer(1)?.cast_unsigned())
+                .and_then(|it| it.try_into().ok()),
+            Self::NextPower => {
+                value.cast_unsigned().checked_next_power_of_two().and_then(|it| it.try_into().ok())
+            }
+            Self::Power => value.checked_pow(integer(1)?.try_into().ok()?),
+        };
+        Some(result.is_some_and(|it| range.contains(&it)))
+    }
 }
 
 /// Requires a float.

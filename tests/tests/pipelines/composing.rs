@@ -268,3 +268,46 @@ fn a_struct_keeps_uploads_in_flight_from_call_to_call() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn runs_on_different_ranges_do_not_wait_for_each_other() -> Result<()> {
+    #[gpu_pipeline]
+    fn add(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        gpu.stream().launch(gather(&x, &mut y), y.len());
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn twice(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        s.run(add(gpu, &x, &mut y));
+        s.run(add(gpu, &x, &mut y));
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn pieces(
+        gpu: &Gpu,
+        x: &mut Device<u32>,
+        y: &mut Device<u32>,
+        z: &mut Device<u32>,
+    ) -> Result<()> {
+        let streams = [gpu.stream(), gpu.stream()];
+        for (i, part) in chunks(x.len(), 2).enumerate() {
+            let s = &streams[i % 2];
+            s.fill(&mut x[part], 1);
+            s.run(twice(gpu, &x[part], &mut y[part]));
+            s.run(add(gpu, &y[part], &mut z[part]));
+        }
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        let [mut x, mut y, mut z] = [(); 3].map(|()| gpu.upload(&[0; 8]).unwrap());
+        let before = gpu.stats().waits;
+        pieces(&gpu, &mut x, &mut y, &mut z)?;
+        assert_eq!(gpu.stats().waits, before);
+        assert_eq!(z.to_vec()?, [2; 8]);
+    }
+    Ok(())
+}

@@ -417,3 +417,109 @@ fn a_run_may_be_within_another_command() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_function_with_its_pipelines_name_may_use_a_static_or_leave_a_buffer_there() -> Result<()> {
+    mod plain {
+        use super::*;
+
+        pub static KEPT: Mutex<Option<Device<u32>>> = Mutex::new(None);
+
+        pub fn add_one(gpu: &Gpu, _: &Device<u32>) -> Result<()> {
+            super::add_one(gpu, KEPT.lock().unwrap().as_mut().unwrap())
+        }
+
+        pub fn keep(gpu: &Gpu, x: &mut Device<u32>) -> Result<()> {
+            *KEPT.lock().unwrap() = Some(std::mem::replace(x, gpu.zeros(1)?));
+            Ok(())
+        }
+    }
+
+    #[gpu_pipeline]
+    fn thrice(gpu: &Gpu, x: &mut Device<u32>, y: &Device<u32>) -> Result<()> {
+        let (a, b) = (gpu.stream(), gpu.stream());
+        a.fill(&mut x, 10);
+        a.run(plain::keep(gpu, &mut x));
+        b.run(plain::add_one(gpu, &y));
+        a.run(plain::add_one(gpu, &y));
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        thrice(&gpu, &mut gpu.zeros(1)?, &gpu.zeros(1)?)?;
+        assert_eq!(plain::KEPT.lock().unwrap().take().unwrap().to_vec()?, [12]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_macro_in_the_body_changes_no_drop_and_no_caller() -> Result<()> {
+    struct Noisy<'a>(u32, &'a RefCell<Vec<u32>>);
+
+    impl Drop for Noisy<'_> {
+        fn drop(&mut self) {
+            self.1.borrow_mut().push(self.0);
+        }
+    }
+
+    struct Three<'a>(Noisy<'a>, Noisy<'a>, Noisy<'a>);
+
+    impl Three<'_> {
+        #[gpu_pipeline]
+        fn end(self, gpu: &Gpu, is_early: bool) -> Result<()> {
+            assert!(matches!((&self.0, &self.1), (Noisy(1, _), Noisy(2, _))));
+            if is_early {
+                drop(self.2);
+            }
+            Ok(())
+        }
+    }
+
+    #[track_caller]
+    #[gpu_pipeline]
+    fn line(gpu: &Gpu) -> Result<String> {
+        Ok(format!("{}", std::panic::Location::caller().line()))
+    }
+
+    let (gpu, log) = (Gpu::new()?, RefCell::default());
+    Three(Noisy(1, &log), Noisy(2, &log), Noisy(3, &log)).end(&gpu, false)?;
+    assert_eq!(log.take(), [1, 2, 3]);
+    assert_eq!(line(&gpu)?, line!().to_string());
+    Ok(())
+}
+
+#[test]
+fn the_temporaries_of_a_step_last_as_long_as_its_statement() -> Result<()> {
+    struct Noisy<'a>(usize, &'a RefCell<Vec<usize>>);
+
+    impl Drop for Noisy<'_> {
+        fn drop(&mut self) {
+            self.1.borrow_mut().push(self.0);
+        }
+    }
+
+    impl Noisy<'_> {
+        fn leave(self) -> usize {
+            self.0
+        }
+    }
+
+    fn nothing(_: &Gpu, _: usize, _: &Device<u32>, _: usize) -> Result<u32> {
+        Ok(0)
+    }
+
+    #[gpu_pipeline]
+    fn late(gpu: &Gpu, list: &[Device<u32>], log: &RefCell<Vec<usize>>) -> Result<()> {
+        let s = gpu.stream();
+        let _both = (
+            s.run(nothing(gpu, Noisy(1, log).0, &list[Noisy(0, log).0], Noisy(2, log).0)),
+            Noisy(9, log).leave(),
+        );
+        Ok(())
+    }
+
+    let (gpu, log) = (Gpu::new()?, RefCell::default());
+    late(&gpu, &[gpu.zeros(1)?], &log)?;
+    assert_eq!(log.take(), [9, 2, 0, 1]);
+    Ok(())
+}

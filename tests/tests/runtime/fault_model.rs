@@ -152,7 +152,7 @@ impl World<'_> {
             34..36 if depth < 2 => {
                 let all = Vec::from_iter(0..BUFFERS);
                 frame.ordered(stream, (&[], &all), |s| {
-                    s.run("", || self.call(shape, depth + 1, met))
+                    s.run("", &[], || self.call(shape, depth + 1, met))
                 })
             }
             36..38 if depth < 2 => {

@@ -120,7 +120,7 @@ fn buffers_that_callees_drop_do_not_pile_up() -> Result<()> {
     let call = unsafe { Call::enter(&[&gpu], &INFO)? };
     let stream = call.scope(0).stream(0)?;
     for _ in 0..200 {
-        stream.run("", || start_adding(&gpu, &mut gpu.upload(&[0; LEN])?, 1))?;
+        stream.run("", &[], || start_adding(&gpu, &mut gpu.upload(&[0; LEN])?, 1))?;
         stream.sync()?;
     }
     assert!(gpu.stats().device_bytes <= 3 * size_of::<[u32; LEN]>(), "{:?}", gpu.stats());
@@ -134,7 +134,7 @@ fn a_reader_gets_no_result_from_steps_that_cannot_be_submitted() -> Result<()> {
     // SAFETY: it has no steps of its own.
     let call = unsafe { Call::enter(&[&gpu], &INFO)? };
     let stream = call.scope(0).stream(0)?;
-    stream.run("", || start_adding(&gpu, &mut x, 1))?;
+    stream.run("", &[], || start_adding(&gpu, &mut x, 1))?;
     probe.arm(Fault::Once, 1);
     assert_eq!(x.to_vec().unwrap_err().kind(), ErrorKind::Device);
     assert_eq!(call.finish().unwrap_err().kind(), ErrorKind::Device);

@@ -87,3 +87,53 @@ fn view_that_outlives_its_step(gpu: &Gpu, x: &mut D) -> Result<()> {
 }
 
 fn main() {}
+
+mod lists {
+    use super::*;
+
+    pub trait Reorder {
+        fn swap(&mut self, _: usize, _: usize) {} //-
+        //+ fn exchange(&mut self, _: usize, _: usize) {}
+    }
+
+    impl Reorder for Vec<D> {}
+
+    #[gpu_pipeline]
+    fn another_swap(gpu: &Gpu, list: &mut Vec<D>) -> Result<()> {
+        gpu.stream().fill(&mut list[0], 1);
+        list.swap(0, 1);
+        Ok(())
+    }
+}
+
+struct Context {
+    gpu: Gpu,
+}
+
+struct Shared(Context);
+
+impl std::ops::Deref for Shared {
+    type Target = Context;
+    fn deref(&self) -> &Context {
+        &self.0
+    }
+}
+
+#[gpu_pipeline]
+fn gpu_behind_deref(shared: &Shared, x: &mut D) -> Result<()> {
+    shared.gpu.stream().fill(&mut x, 1); //-
+    //+ shared.0.gpu.stream().fill(&mut x, 1);
+    Ok(())
+}
+
+macro_rules! leave {
+    () => {
+        return Ok(())
+    };
+}
+
+#[track_caller] //-
+#[gpu_pipeline]
+fn tracked(gpu: &Gpu) -> Result<()> {
+    leave!()
+}

@@ -148,8 +148,16 @@ impl Resolved {
     fn draft(&self, trust: Trust, bindings: &[Binding]) -> (Result<Draft, Limit>, Option<Trust>) {
         let Self { function, facts, has_attributes, may_be_needless, .. } = self;
         let (has_attributes, may_be_needless) = (*has_attributes, *may_be_needless);
+        let tracks_caller = function.attrs.iter().any(|it| it.path().is_ident("track_caller"));
         let (tree, wanted) = build::build(
-            Subject { body: &function.block, bindings, facts, may_be_needless, has_attributes },
+            Subject {
+                body: &function.block,
+                bindings,
+                facts,
+                may_be_needless,
+                has_attributes,
+                tracks_caller,
+            },
             trust,
         );
         (plan::draft(tree, facts, bindings, &text::text(&facts.gpus[0].expr)), wanted)

@@ -67,12 +67,17 @@ impl Buffers {
     /// The slot of an allocation's entry, which is made if need be.
     #[inline]
     pub fn slot(&mut self, allocation: &Arc<Allocation>) -> Slot {
+        self.find(key(allocation)).unwrap_or_else(|| self.insert(allocation))
+    }
+
+    /// The slot of the allocation with this [`key`].
+    #[inline]
+    pub fn find(&self, wanted: usize) -> Option<Slot> {
         let is_it = |entry: &Option<Entry>| {
-            entry.as_ref().is_some_and(|entry| Arc::ptr_eq(&entry.allocation, allocation))
+            entry.as_ref().is_some_and(|entry| key(&entry.allocation) == wanted)
         };
         let slot = self.entries.iter().take(UNINDEXED).position(is_it);
-        slot.or_else(|| self.index.get(&key(allocation)).copied())
-            .unwrap_or_else(|| self.insert(allocation))
+        slot.or_else(|| self.index.get(&wanted).copied())
     }
 
     fn insert(&mut self, allocation: &Arc<Allocation>) -> Slot {
@@ -139,7 +144,9 @@ impl IndexMut<Slot> for Buffers {
     }
 }
 
-fn key(allocation: &Arc<Allocation>) -> usize {
+/// Tells an allocation from every other that is alive.
+#[inline]
+pub(in crate::call) fn key(allocation: &Arc<Allocation>) -> usize {
     Arc::as_ptr(allocation).addr()
 }
 

@@ -34,6 +34,7 @@ mod streams;
 
 use std::sync::{Arc, Mutex, TryLockError, Weak};
 
+pub(super) use self::buffers::key;
 use self::chunks::{Chunks, Cutting, LoopId};
 pub(super) use self::clocks::Point;
 pub(super) use self::gaps::Gap;
@@ -46,7 +47,7 @@ use self::spares::Spares;
 pub(super) use self::steps::NextStep;
 pub(super) use self::steps::Test;
 pub(super) use self::streams::{Label, Purpose, Streams};
-use super::{Info, Site};
+use super::{Info, Marked, Site};
 use crate::base::error::{Error, Result};
 use crate::segment::StreamIndex;
 use crate::tracking::allocation::{Allocation, Blank};
@@ -246,6 +247,18 @@ impl Recorder {
         self.repeats.give_up();
         self.outgoing.order(&mut self.streams, site);
         self.streams.bodies.is_serial |= self.streams.bodies.is_open();
+    }
+
+    /// Exposes the buffers, before `run` calls its function. Gives what [`Self::end_run`] needs.
+    #[inline]
+    pub fn begin_run(&mut self) -> usize {
+        self.outgoing.begin_run(&self.streams)
+    }
+
+    /// Makes later steps follow all that the function has done and that its marks do not show.
+    #[inline]
+    pub fn end_run(&mut self, depth: usize, marks: &[Marked], site: Site) {
+        self.outgoing.end_run(depth, marks, &mut self.streams, site);
     }
 
     /// Submits everything, and gives each buffer and stream a fence for the work on it.

@@ -10,9 +10,10 @@
 use std::sync::{Arc, Weak};
 
 use super::Site;
-use super::buffers::{Buffers, Entry, Slot, SlotSet};
+use super::buffers::{Buffers, Entry, Slot, SlotSet, key};
 use super::streams::Streams;
 use crate::base::error::Result;
+use crate::call::Marked;
 use crate::segment::StreamIndex;
 use crate::tracking::allocation::State;
 use crate::tracking::publisher::{Exposure, Publisher};
@@ -25,14 +26,16 @@ pub(super) struct Outgoing {
     /// The buffers with steps that nobody has been told of.
     used: SlotSet,
     exposed: SlotSet,
-    /// Those that are exposed, but not ordered.
-    unordered: SlotSet,
+    /// Those that are exposed, but not ordered, by the depth of the call that used them.
+    unordered: Vec<SlotSet>,
+    /// The depth of the innermost `run`'s callee.
+    depth: usize,
 }
 
 impl Outgoing {
     pub fn new(call: Weak<dyn Publisher>) -> Self {
-        let (buffers, used, exposed, unordered) = Default::default();
-        Self { buffers, call, used, exposed, unordered }
+        let (buffers, used, exposed) = Default::default();
+        Self { buffers, call, used, exposed, unordered: vec![SlotSet::default()], depth: 0 }
     }
 
     /// Notes a step's access, and gives false if the stream must first wait for something.
@@ -69,7 +72,7 @@ impl Outgoing {
                 self.expose_one(slot, &mut allocation.state(), writes);
             }
             self.exposed.insert(slot);
-            self.unordered.insert(slot);
+            self.unordered[self.depth].insert(slot);
         }
     }
 
@@ -82,9 +85,48 @@ impl Outgoing {
 
     pub fn order(&mut self, streams: &mut Streams, site: Site) {
         self.expose(streams);
-        while let Some(slot) = self.unordered.pop() {
-            if self.buffers.get(slot).is_some() {
-                order_entry(&mut self.buffers[slot], streams, site);
+        for unordered in &mut self.unordered {
+            while let Some(slot) = unordered.pop() {
+                if self.buffers.get(slot).is_some() {
+                    order_entry(&mut self.buffers[slot], streams, site);
+                }
+            }
+        }
+    }
+
+    /// Sets the steps so far apart from those of a callee. Gives what [`Self::end_run`] needs.
+    #[inline]
+    pub fn begin_run(&mut self, streams: &Streams) -> usize {
+        self.expose(streams);
+        self.depth += 1;
+        if self.unordered.len() == self.depth {
+            self.unordered.push(SlotSet::default());
+        }
+        self.depth - 1
+    }
+
+    /// Orders each buffer that the callee has used or could have moved, unless it is [`Marked::Seen`].
+    pub fn end_run(&mut self, depth: usize, marks: &[Marked], streams: &mut Streams, site: Site) {
+        self.expose(streams);
+        let (outer, inner) = self.unordered.split_at_mut(depth + 1);
+        for used in &mut inner[..self.depth - depth] {
+            while let Some(slot) = used.pop() {
+                let Some(entry) = self.buffers.get(slot) else { continue };
+                if marks.contains(&Marked::Seen(key(&entry.allocation))) {
+                    outer[depth].insert(slot);
+                } else {
+                    order_entry(&mut self.buffers[slot], streams, site);
+                }
+            }
+        }
+        self.depth = depth;
+        for mark in marks {
+            match *mark {
+                Marked::Movable(key) if let Some(slot) = self.buffers.find(key) => {
+                    order_entry(&mut self.buffers[slot], streams, site);
+                }
+                Marked::Anything => self.order(streams, site),
+                _ => {}
             }
         }
     }
@@ -132,7 +174,8 @@ impl Outgoing {
 
     /// Lets go of every buffer. All have been published.
     pub fn clear(&mut self) {
-        self.unordered.clear();
+        self.unordered.iter_mut().for_each(SlotSet::clear);
+        self.depth = 0;
         self.buffers.clear();
     }
 }

@@ -51,6 +51,11 @@ impl<T> Device<T> {
         self.token.is_some()
     }
 
+    #[inline]
+    pub(crate) fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+
     pub(crate) fn has_token(&self, token: &Weak<()>) -> bool {
         self.token.as_ref().is_some_and(|own| Arc::as_ptr(own) == token.as_ptr())
     }

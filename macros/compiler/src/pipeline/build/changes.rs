@@ -125,7 +125,8 @@ impl Builder<'_> {
     pub(super) fn trusts_macro(&mut self, mac: &Macro) -> bool {
         let Some(arguments) = macros::arguments(mac) else { return false };
         let matters = |id: &BindingId| self.holds_buffers(*id) || self.follows(*id);
-        arguments.exprs.iter().any(|argument| self.facts.has_commands(argument))
+        self.tracks_caller && macros::standard(mac).is_some()
+            || arguments.exprs.iter().any(|argument| self.facts.has_commands(argument))
             || mentions(&mac.tokens).iter().any(matters) && self.trusts(Trust::Macros)
     }
 }

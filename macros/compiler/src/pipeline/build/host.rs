@@ -68,17 +68,26 @@ impl Builder<'_> {
         let (value, target) = match expr {
             Expr::Assign(assign) => (&mut *assign.right, None),
             Expr::Binary(binary) if is_assignment(binary.op) => {
-                (&mut *binary.right, Some(binary.left.clone()))
+                (&mut *binary.right, Some((binary.left.clone(), inert::sign(binary.op))))
             }
             other => (other, None),
         };
-        let Some((confirmed, paths)) = inert::confirmed(self.facts, value) else { return };
+        let Some(inert::Confirmed { value: confirmed, paths, measured }) =
+            inert::confirmed(self.facts, value)
+        else {
+            return;
+        };
         *value = match target {
-            Some(target) => {
-                syn::parse_quote!(__rt::second(__rt::scalar(#target), __rt::scalar(#confirmed)))
+            Some((target, sign)) => {
+                let call = crate::pipeline::syntax::names::private("call");
+                syn::parse_quote!(__rt::operate(#call, #sign, #target, #confirmed, __rt::second)?)
             }
             None => confirmed,
         };
+        host.measured = measured
+            .iter()
+            .filter_map(|(method, it)| Some((*method, typed(&Path::of(it)?, it))))
+            .collect();
         host.plain = paths.iter().filter_map(|it| Some(typed(&Path::of(it)?, it))).collect();
         host.is_inert = true;
     }
@@ -195,6 +204,11 @@ impl Walk<'_, '_> {
         };
         self.host.spared.push(path.base);
         let (is_len, mut list) = (call.method == "len", (*call.receiver).clone());
+        // A range is a slice, whose own method comes first.
+        if !path.indices().any(|index| self.builder.facts.is_range(index)) {
+            let method = if is_len { "len" } else { "is_empty" };
+            self.host.measured.push((method, typed(&path, expr)));
+        }
         each_index(&mut list, &mut |index| self.walk(index, Usage::Value, context));
         let span = hide(list.span());
         let length = quote_spanned!(span=> __rt::len(&#list));
@@ -357,6 +371,12 @@ impl Uses for Walk<'_, '_> {
 
     fn invoked(&mut self, expr: &mut Expr, is_trusted: bool) {
         let Expr::Macro(invocation) = bare(expr) else { return };
+        if !is_trusted && self.builder.tracks_caller {
+            let message = "this macro may return, which a pipeline with `#[track_caller]` cannot follow; \
+                           put that attribute on a plain function that calls the pipeline";
+            *expr = self.refuse(expr, (Code::Unsupported, message.to_owned()));
+            return;
+        }
         if !is_trusted {
             self.builder.tables.may_hide_return = true;
             return;

@@ -28,6 +28,7 @@ use self::stale::Aliases;
 use super::facts::Facts;
 use super::report::{Code, Refusal};
 use super::syntax::names::{Binding, BindingId, mentions};
+use super::syntax::path::Path;
 use super::syntax::text::Extent;
 use super::tree::{Additions, Chunk, GapId, Position, Refused, Spelling, Tables, Tree};
 use crate::order::ir::FlagId;
@@ -54,6 +55,8 @@ pub struct Subject<'a> {
     pub may_be_needless: bool,
     /// The body may have attributes. Most have none, and looking in each statement is slow.
     pub has_attributes: bool,
+    /// The function has `#[track_caller]`, which a closure round its body would lose.
+    pub tracks_caller: bool,
 }
 
 /// Returns the tree, and the next level of trust that would give another.
@@ -62,6 +65,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
         facts: subject.facts,
         bindings: subject.bindings,
         has_attributes: subject.has_attributes,
+        tracks_caller: subject.tracks_caller,
         trust,
         wanted: None,
         tables: Tables::default(),
@@ -91,6 +95,7 @@ struct Builder<'a> {
     facts: &'a Facts,
     bindings: &'a [Binding],
     has_attributes: bool,
+    tracks_caller: bool,
     trust: Trust,
     /// The least trust that something was not followed for the lack of.
     wanted: Option<Trust>,
@@ -163,6 +168,11 @@ enum Want {
 
 impl Builder<'_> {
     fn parameters(&mut self) {
+        for (index, gpu) in self.facts.gpus.iter().enumerate() {
+            self.tables
+                .gpu_fields
+                .extend(Path::of(&gpu.expr).map(|path| (index, place::typed(&path, &gpu.expr))));
+        }
         for (id, parameter) in &self.facts.parameters {
             self.known.live.insert(*id);
             if self.facts.numbers.get(id) == Some(&false)

@@ -150,6 +150,7 @@ impl Builder<'_> {
             code: Template::default(),
             arguments: Vec::new(),
             action: String::new(),
+            callee_name: String::new(),
             callee: None,
             callee_value: TokenStream::new(),
             spared: Vec::new(),
@@ -341,9 +342,7 @@ impl Builder<'_> {
                 holes.push(push(&mut step.arguments, Argument::Value { value, is_plain, is_late }));
             }
         }
-        // With no buffers of the caller's, it must have others.
-        step.has_unseen_buffers |=
-            !step.arguments.iter().any(|it| matches!(it, Argument::Buffer(_)));
+        step.callee_name.clone_from(&name);
         let list = quote_spanned!(parentheses.span.join()=> (#(#holes),*));
         Ok((format!("pipeline `{name}`"), quote!(#head #list)))
     }

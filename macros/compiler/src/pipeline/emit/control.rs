@@ -19,6 +19,16 @@ fn lifetime(stem: &str, label: LabelId) -> Lifetime {
     Lifetime::new(&format!("'{stem}_{}", label.0), Span::mixed_site())
 }
 
+/// The method that goes through a list in this way.
+fn list_method(in_pieces: bool, is_exclusive: bool) -> &'static str {
+    match (in_pieces, is_exclusive) {
+        (false, false) => "iter",
+        (false, true) => "iter_mut",
+        (true, false) => "chunks",
+        (true, true) => "chunks_mut",
+    }
+}
+
 /// Statements that the user's code may never reach, though the proof cannot tell.
 fn quietly(statements: TokenStream) -> TokenStream {
     if statements.is_empty() {
@@ -37,6 +47,12 @@ impl Emitter<'_> {
     }
 
     pub(super) fn statements(&mut self, block: &Block) -> TokenStream {
+        // An item or a macro may bring a trait into scope, for all of the block.
+        let may_import =
+            |it: &Stmt| matches!(it.kind, StmtKind::Item(_) | StmtKind::InPlace { .. });
+        if block.stmts.iter().any(may_import) {
+            self.standard.clear();
+        }
         self.apart(|this| {
             let mut code = vec![this.binds(&block.entry)];
             code.extend(block.stmts.iter().map(|stmt| this.stmt(stmt)));
@@ -219,6 +235,7 @@ impl Emitter<'_> {
 
     /// The run time calls a closure for each pass through the body: see its `Control`.
     pub(super) fn device_test(&mut self, test: &DeviceTest) -> TokenStream {
+        let was_recorded = std::mem::replace(&mut self.is_recorded, true);
         let [stream, control] = ["stream", "control"].map(|it| self.fresh_name(it));
         let (prelude, receiver) = self.apart(|this| this.stream_of(&test.test));
         let (requirements, look) = self.apart(|this| this.test(&test.test, &control));
@@ -231,6 +248,7 @@ impl Emitter<'_> {
         };
         let (body, otherwise) = (self.block(&test.body), otherwise.into_iter());
         let (of_swaps, [swaps, undo]) = self.apart(|this| this.swaps(test, &control));
+        self.is_recorded = was_recorded;
         let passes = quote! {
             |#control| {
                 #undo
@@ -300,6 +318,11 @@ impl Emitter<'_> {
                     None => item.push_element(),
                 }
                 self.require_parts(&item, aliases);
+                self.require_standard(
+                    list_method(size.is_some(), *is_exclusive),
+                    &place.typed,
+                    list.at,
+                );
                 let (function, mutability) =
                     iter(if size.is_some() { "pieces" } else { "iter" }, *is_exclusive, span);
                 let (place, size) =
@@ -308,6 +331,7 @@ impl Emitter<'_> {
             }
             Items::Counted { list, typed, is_exclusive, .. } => {
                 self.require_list(typed);
+                self.require_standard_of(list_method(false, *is_exclusive), typed);
                 let ((function, _), list) =
                     (iter("iter", *is_exclusive, typed.at.start), self.host(list));
                 quote!(#function(#list))
@@ -315,6 +339,9 @@ impl Emitter<'_> {
             Items::Handles { ring, visit, .. } => {
                 let (span, code, pool) =
                     (ring.name.span(), self.handle(ring), handles::pool(ring.variable));
+                let method =
+                    list_method(false, matches!(visit, Visit::ByReference { is_exclusive: true }));
+                self.require_standard(method, &ring.name.to_token_stream(), Extent::at(span));
                 match visit {
                     Visit::ByValue if ring.is_stream => code,
                     Visit::List { is_borrowed: false } => code,

@@ -17,7 +17,7 @@ use crate::pipeline::syntax::names::{
 use crate::pipeline::syntax::restore::restore;
 use crate::pipeline::syntax::shadowing::hygiene_checks;
 use crate::pipeline::syntax::text::Extent;
-use crate::pipeline::tree::{Act, Spelling, Tables};
+use crate::pipeline::tree::{Act, Spelling, Tables, Tree};
 
 /// The whole expansion.
 pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
@@ -35,6 +35,8 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         at: Extent::at(tree.body.braces),
         prelude: TokenStream::new(),
         required: Default::default(),
+        standard: Default::default(),
+        is_recorded: false,
         counters: Vec::new(),
         names: 0,
     };
@@ -93,8 +95,8 @@ pub fn stand_in(function: &ItemFn, body: TokenStream) -> TokenStream {
 
 impl Emitter<'_> {
     /// The errors that hold whatever the types are, and what starts the call.
-    fn opening(&self, function: &ItemFn, eager: bool) -> TokenStream {
-        let (tables, additions) = (&self.tree.tables, &self.tree.additions);
+    fn opening(&mut self, function: &ItemFn, eager: bool) -> TokenStream {
+        let Tree { tables, additions, .. } = self.tree;
         let mut code: TokenStream = tables
             .refusals
             .iter()
@@ -117,6 +119,10 @@ impl Emitter<'_> {
             if gpu.fields.is_empty() {
                 gpus.push(quote_spanned!(span=> __rt::gpu(#written)));
             } else {
+                // The field is read here and not where it is written, so no code may run on the way.
+                code.extend(
+                    self.apart(|this| this.require_field_of_gpu(&tables.gpu_fields[&index])).0,
+                );
                 // A copy leaves the struct free to be borrowed.
                 code.extend(quote_spanned!(span=> let #own = __rt::copy_of_gpu(&#written);));
                 gpus.push(quote!(&#own));
@@ -190,7 +196,11 @@ fn intercepted(
             || tables.spelt.iter().any(|(it, _)| *it == *id)
     };
     for (position, input) in function.sig.inputs.iter_mut().enumerate() {
-        if let FnArg::Typed(typed) = input
+        if let FnArg::Receiver(receiver) = input {
+            // Without this, the closure would take only the fields that the body moves.
+            let this = receiver.self_token;
+            moves.push(quote!(let _ = &#this;));
+        } else if let FnArg::Typed(typed) = input
             && !matches!(&*typed.pat, Pat::Ident(it) if it.by_ref.is_none() && it.subpat.is_none())
             && !matches!(&*typed.ty, Type::Reference(_))
             && typed.attrs.iter().all(|it| it.path().is_ident("allow"))

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::function::{function, stand_in};
 use super::facts::Facts;
@@ -40,6 +40,10 @@ struct Emitter<'a> {
     prelude: TokenStream,
     /// Where each requirement on a type was first stated.
     required: FxHashMap<String, Extent>,
+    /// The methods that rustc has been asked about, with the traits that are in scope here.
+    standard: FxHashSet<String>,
+    /// This is in a body that stays on the device.
+    is_recorded: bool,
     /// For each loop around this point, the variable that counts its trips.
     counters: Vec<Ident>,
     /// How many names have been made up.
@@ -136,7 +140,7 @@ impl Emitter<'_> {
             Act::Pause => plain("pause"),
             Act::Delegate => plain("delegate"),
             Act::Expose => plain("expose"),
-            Act::Receive => plain("receive"),
+
             Act::Finish => plain("finish"),
             Act::Guard(variable) => {
                 let (guard, call) = (guard(*variable), private("call"));
@@ -232,6 +236,7 @@ impl Emitter<'_> {
 
     fn host(&mut self, host: &Host) -> TokenStream {
         host.plain.iter().for_each(|path| self.require_plain(path));
+        host.measured.iter().for_each(|(method, list)| self.require_standard_of(method, list));
         let hole = |hole: &Hole| match hole {
             Hole::Index { of, hop } => self.host_index(&host.uses[*of].place.hops[*hop]),
             Hole::Maybe(part, after) | Hole::Once(part, after) => {

@@ -79,12 +79,18 @@ impl Emitter<'_> {
             }
             NumberKind::Value(_, path) => self.plain(path),
             NumberKind::ListLength(_, path) => {
+                self.require_standard_of("len", path);
                 let list = self.plain(path);
                 quote_spanned!(hidden=> __rt::len(&#list))
             }
-            NumberKind::FixedLength(_, list) => quote_spanned!(hidden=> __rt::len(&#list)),
+            NumberKind::FixedLength(_, list) => {
+                self.require_standard("len", list, Extent::at(span));
+                quote_spanned!(hidden=> __rt::len(&#list))
+            }
             NumberKind::Length(place) => {
-                let list = self.passing(place).native();
+                let list = self.passing(place);
+                self.require_standard("len", &list.typed, list.at);
+                let list = list.native();
                 quote_spanned!(hidden=> __rt::len(&#list))
             }
             NumberKind::Binary { function, operands, is_usize } => arithmetic(

@@ -109,7 +109,7 @@ impl Emitter<'_> {
             let (code, typed) = (written.native(), written.typed.clone());
             match hop {
                 Hop::Field(Field { code: member, .. }) => {
-                    self.require("has_fields", &written);
+                    self.require("owns_fields", &written);
                     written.step(quote!(#code.#member), quote!(#typed.#member));
                 }
                 Hop::Deref => {
@@ -123,7 +123,11 @@ impl Emitter<'_> {
                         Some(sequence) => {
                             // The index may change the list, so it comes first.
                             let position = self.hold(sequence, position);
-                            self.hold(sequence, quote_spanned!(index.span=> __rt::within(#position, #code.len(), #list)?))
+                            self.hold_derived(sequence, &quote_spanned!(index.span=> __rt::within(#position, #code.len(), #list)?))
+                        }
+                        None if self.is_recorded => {
+                            let call = private("call");
+                            quote_spanned!(hide(index.span)=> __rt::in_bounds(#call, __rt::position(#position), __rt::len(&#code))?)
                         }
                         None => quote_spanned!(hide(index.span)=> __rt::position(#position)),
                     };
@@ -141,8 +145,10 @@ impl Emitter<'_> {
                     if !matches!(range, Range::Ends { .. }) {
                         code = quote_spanned!(hide(place.at.end)=> __rt::range(#code));
                     }
+                    let (call, list) = (private("call"), written.native());
                     written.ranges.push(match sequence.as_deref_mut() {
                         Some(sequence) => self.hold(sequence, code),
+                        None if self.is_recorded => quote_spanned!(hide(span)=> __rt::range_in_bounds(#call, #code, __rt::len(&#list))?),
                         None => code,
                     });
                 }
@@ -194,6 +200,44 @@ impl Emitter<'_> {
     }
 
     fn plain_place(&mut self, path: &TypedPath) -> Written {
+        self.typed_place(path, |hop| match hop {
+            TypedHop::Field(_) => Some("owns_fields"),
+            TypedHop::Element => Some("is_list"),
+            TypedHop::Deref => Some("has_fields"),
+        })
+    }
+
+    pub(super) fn require_field_of_gpu(&mut self, path: &TypedPath) {
+        self.typed_place(path, |_| Some("holds_gpu"));
+    }
+
+    /// The same as [`Self::require_standard`], for a place in host code.
+    pub(super) fn require_standard_of(&mut self, method: &str, path: &TypedPath) {
+        let list = self.typed_place(path, |_| None);
+        self.require_standard(method, &list.typed, path.at);
+    }
+
+    /// Has rustc confirm that no trait in scope gives a list a method of this name, which plain Rust
+    /// might call in place of the list's own.
+    pub(super) fn require_standard(&mut self, method: &str, list: &TokenStream, at: Extent) {
+        if self.standard.insert(format!("{method} {list}")) {
+            let arguments = match method {
+                "swap" => quote!(0, 0),
+                "chunks" | "chunks_mut" => quote!(1),
+                _ => TokenStream::new(),
+            };
+            let method = Ident::new(method, at.end);
+            self.prelude
+                .extend(quote_spanned!(at.start=> __rt::standard!(#list, #method(#arguments));));
+        }
+    }
+
+    /// `question` says what rustc must confirm before each hop.
+    fn typed_place(
+        &mut self,
+        path: &TypedPath,
+        question: fn(&TypedHop) -> Option<&'static str>,
+    ) -> Written {
         let code = path.name.to_token_stream();
         let (ranges, last_index) = Default::default();
         let mut written = Written {
@@ -205,10 +249,7 @@ impl Emitter<'_> {
             at: path.at,
         };
         for hop in &path.hops {
-            self.require(
-                if matches!(hop, TypedHop::Element) { "is_list" } else { "has_fields" },
-                &written,
-            );
+            question(hop).inspect(|question| self.require(question, &written));
             let typed = &written.typed;
             let next = match hop {
                 TypedHop::Field(Field { code: member, .. }) => quote!(#typed.#member),
@@ -314,7 +355,9 @@ impl Emitter<'_> {
                     hops: places[0].hops[..places[0].hops.len() - 1].to_vec(),
                     ..places[0].clone()
                 };
-                let (list, a, b) = (self.passing(&list).native(), a.last_index, b.last_index);
+                let list = self.passing(&list);
+                self.require_standard("swap", &list.typed, Extent::at(*span));
+                let (list, a, b) = (list.native(), a.last_index, b.last_index);
                 quote_spanned!(*span=> <[_]>::swap(&mut #list[..], #a, #b))
             }
         };

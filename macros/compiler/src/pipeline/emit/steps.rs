@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
-use super::handles::{attempt, invoke};
+use super::handles::attempt;
 use super::places::{Written, is_reference};
 use super::{Emitter, followed_by, on_host, scheduled};
 use crate::order::ir::{Memory, Mode};
@@ -20,17 +20,41 @@ use crate::pipeline::tree::{
     Argument, Buffer, Command, Events, Expr, Hop, Place, Role, Rule, Step,
 };
 
-/// Values that are evaluated in order, each into a variable.
+/// Values that are evaluated in order, each into a variable, as the arguments of a call would be.
 #[derive(Default)]
-pub struct Sequence(Vec<(Ident, TokenStream)>);
+pub struct Sequence {
+    names: Vec<Ident>,
+    /// The parts of a tuple, and a pattern for each.
+    values: Vec<TokenStream>,
+    patterns: Vec<TokenStream>,
+}
 
 impl Sequence {
-    /// Unlike `let`, a `match` keeps a value's temporaries for as long as Rust would have.
+    /// Every value is in the scrutinee of a `match`, where its temporaries live as long as the
+    /// statement. In a `let` or an arm they would not.
     pub fn around(self, code: TokenStream) -> TokenStream {
-        self.0
-            .into_iter()
-            .rev()
-            .fold(code, |code, (name, value)| quote!(match (#value) { #name => #code }))
+        let Self { values, patterns, .. } = self;
+        if values.is_empty() {
+            code
+        } else {
+            quote!(match (#(#values,)*) { (#(#patterns,)*) => #code })
+        }
+    }
+
+    fn push(&mut self, name: &Ident, value: TokenStream) {
+        self.names.push(name.clone());
+        self.patterns.push(name.to_token_stream());
+        self.values.push(value);
+    }
+
+    /// Adds a value that may name the earlier ones.
+    fn derive(&mut self, name: &Ident, value: &TokenStream) {
+        let (earlier, last) = (std::mem::take(self), private("derived"));
+        let mut names = earlier.names.clone();
+        self.values.push(earlier.around(quote!({ let #last = #value; (#(#names,)* #last,) })));
+        names.push(name.clone());
+        self.patterns.push(quote!((#(#names,)*)));
+        self.names = names;
     }
 }
 
@@ -66,7 +90,18 @@ fn is_literal(value: &Expr) -> bool {
 impl Emitter<'_> {
     pub(super) fn hold(&mut self, sequence: &mut Sequence, value: TokenStream) -> TokenStream {
         let name = self.fresh_name("value");
-        sequence.0.push((name.clone(), value));
+        sequence.push(&name, value);
+        name.into_token_stream()
+    }
+
+    /// The same for a check of the macro's own, on values that are held already.
+    pub(super) fn hold_derived(
+        &mut self,
+        sequence: &mut Sequence,
+        value: &TokenStream,
+    ) -> TokenStream {
+        let name = self.fresh_name("value");
+        sequence.derive(&name, value);
         name.into_token_stream()
     }
 
@@ -191,6 +226,13 @@ impl Emitter<'_> {
         if step.verb != Verb::Run || buffers(step).any(|it| is_detached(step, it)) {
             lends.extend(Self::apart_by_borrows(&places));
         }
+        if step.verb == Verb::Run {
+            let (list, marks) = (
+                private("marks"),
+                places.iter().filter_map(|(_, buffer, place)| marked(step, buffer, place)),
+            );
+            lends.extend(quote!(let #list = [#(#marks),*];));
+        }
         let (mut windows, mut waits) = (Vec::new(), Vec::new());
         for (at, buffer, place) in &places {
             holes[*at] = match buffer.role {
@@ -208,30 +250,18 @@ impl Emitter<'_> {
             let (call, answer) = (private("call"), is_reference(*root));
             quote_spanned!(method.name.span()=> __rt::expose_if(#call, #answer)?;)
         };
-        let mut sides = TokenStream::new();
+
         let mut after: TokenStream = untraced.iter().map(expose).collect();
         lends.extend(after.clone());
-        // Through a cell in a struct, a callee may use buffers that the marks do not show.
-        for (_, buffer, place) in places.iter().filter(|_| step.verb == Verb::Run) {
-            if buffer.place.memory.is_none() {
-                let (call, side, rule, whole) =
-                    (private("call"), self.fresh_name("side"), place.rule(), &place.code);
-                sides.extend(quote!(let #side = __rt::side_of!(#rule, #whole);));
-                after.extend(
-                    quote_spanned!(method.name.span()=> __rt::expose_if_mixed(#call, #side)?;),
-                );
-            }
-        }
         let arguments = step.code.fill(&holes);
         let call = match step.verb {
             Verb::Run => {
-                let (call, name) = (private("call"), step.action.split('`').nth(1));
-                let run = invoke("Stream", method, &quote!(#stream, #name, || #arguments));
+                let (name, list) = (&step.callee_name, private("marks"));
+                let run = attempt("Stream", method, &quote!(#stream, #name, &#list, || #arguments));
                 let closes = windows.iter().rev().map(|(window, text)| {
                     quote_spanned!(method.name.span()=> __rt::Window::close(#window, #stream, #text)?;)
                 });
-                let result = quote_spanned!(method.name.span()=> __rt::received(#call, #run?)?);
-                followed_by(result, &closes.collect())
+                followed_by(run, &closes.collect())
             }
             _ if step.is_captured => {
                 attempt("Stream", method, &quote!(#stream, __rt::foreign::captured(#arguments)))
@@ -243,7 +273,7 @@ impl Emitter<'_> {
         }
         let call = followed_by(call, &after);
         // The views borrow variables of this block, and so end with the step.
-        sequence.around(quote!({ #sides #lends #call }))
+        sequence.around(quote!({ #lends #call }))
     }
 
     /// The proof cannot tell an untraced reference from the step's other arguments, but rustc can,
@@ -398,7 +428,7 @@ impl Emitter<'_> {
         lends: &mut TokenStream,
         windows: &mut Vec<(Ident, Literal)>,
     ) -> TokenStream {
-        self.require("has_fields", written);
+        self.require("can_be_passed", written);
         let (rule, whole, span) = (written.rule(), &written.code, buffer.span);
         if !matches!(written.rule, Rule::Parameter | Rule::Holder) && buffer.place.memory.is_none()
         {
@@ -455,6 +485,22 @@ impl Emitter<'_> {
             __rt::check_disjoint(&#a, &#b)?;
             (*__rt::same(&__rt::assume_disjoint, &#function))(&#a, &#b)
         }))
+    }
+}
+
+/// Tells the run time of one argument of `run`: see its `Marked`.
+fn marked(
+    step: &Step,
+    buffer: &Buffer,
+    Written { code, ranges, .. }: &Written,
+) -> Option<TokenStream> {
+    let whole = quote!(__rt::marked!(#code));
+    match buffer.mode {
+        // Another argument may share the buffer, and give the callee more of it.
+        Mode::Read if step.has_unseen_buffers => None,
+        Mode::Read => Some(quote!(#whole.shared())),
+        _ if ranges.is_empty() => Some(whole),
+        _ => Some(quote!(#whole.ranged())),
     }
 }
 

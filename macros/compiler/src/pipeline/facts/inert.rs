@@ -41,6 +41,18 @@ const FLOAT_METHODS: &[&str] = &[
     "to_bits",
 ];
 
+/// Those of all these that can panic, each with its variant of the run time's `Partial`.
+const PARTIAL_METHODS: &[(&str, &str)] = &[
+    ("abs", "Abs"),
+    ("clamp", "Clamp"),
+    ("div_ceil", "Divide"),
+    ("ilog2", "Log"),
+    ("next_multiple_of", "NextMultiple"),
+    ("next_power_of_two", "NextPower"),
+    ("pow", "Power"),
+    ("rem_euclid", "Divide"),
+];
+
 /// The kind of number that has a method of this name, as the run time's function that confirms it.
 pub fn number_class(method: &str) -> Option<&'static str> {
     let is_in = |names: &[&str]| names.contains(&method);
@@ -57,17 +69,27 @@ pub fn is_inert(facts: &Facts, expr: &Expr) -> bool {
     confirmed(facts, expr).is_some()
 }
 
-/// The rewritten expression, and the paths in it, on which there must be no user's `Deref` or
-/// `Index`. `None` if the expression may have an effect.
-pub fn confirmed(facts: &Facts, expr: &Expr) -> Option<(Expr, Vec<Expr>)> {
-    let (mut expr, mut rewriter) = (expr.clone(), Rewriter { facts, paths: Vec::new() });
-    rewriter.value(&mut expr)?;
-    Some((expr, rewriter.paths))
+/// An expression that is rewritten, and what else rustc must confirm for it to have no effect.
+pub struct Confirmed {
+    pub value: Expr,
+    /// There must be no user's `Deref` or `Index` on these.
+    pub paths: Vec<Expr>,
+    /// The lists whose `len` or `is_empty` must be the standard one.
+    pub measured: Vec<(&'static str, Expr)>,
+}
+
+/// `None` if the expression may have an effect.
+pub fn confirmed(facts: &Facts, expr: &Expr) -> Option<Confirmed> {
+    let (mut value, mut rewriter) =
+        (expr.clone(), Rewriter { facts, paths: Vec::new(), measured: Vec::new() });
+    rewriter.value(&mut value)?;
+    Some(Confirmed { value, paths: rewriter.paths, measured: rewriter.measured })
 }
 
 struct Rewriter<'a> {
     facts: &'a Facts,
     paths: Vec<Expr>,
+    measured: Vec<(&'static str, Expr)>,
 }
 
 /// Passes an expression through one of the run time's identity functions.
@@ -83,6 +105,11 @@ fn confirm_scalar(expr: &mut Expr) {
     }
 }
 
+/// The first character of an operator, by which the run time knows it.
+pub fn sign(op: BinOp) -> Option<char> {
+    op.to_token_stream().to_string().chars().next()
+}
+
 /// An operator that could overflow, in a form that does not panic while the body is only recorded.
 fn without_panic(binary: &syn::ExprBinary) -> Option<Expr> {
     use BinOp::{Add, Div, Mul, Rem, Shl, Shr, Sub};
@@ -93,11 +120,27 @@ fn without_panic(binary: &syn::ExprBinary) -> Option<Expr> {
     {
         return None;
     }
-    let sign = op.to_token_stream().to_string().chars().next()?;
+    let sign = sign(*op)?;
     let [call, a, b] = ["call", "a", "b"].map(private);
     Some(syn::parse_quote_spanned! {hide(op.span())=>
         __rt::operate(#call, #sign, #left, #right, |#a, #b| #a #op #b)?
     })
+}
+
+/// The same for a call of a number's method.
+fn with_check(written: &syn::ExprMethodCall, partial: &str) -> Expr {
+    let syn::ExprMethodCall { receiver, method, args, .. } = written;
+    let (call, span) = (private("call"), hide(method.span()));
+    let (this, partial) = (private("a"), Ident::new(partial, span));
+    let names: Vec<_> = (0..args.len()).map(|at| private(&format!("b_{at}"))).collect();
+    syn::parse_quote_spanned! {span=>
+        (match (#receiver, #args) {
+            (#this, #(#names),*) => {
+                __rt::Partial::check(__rt::Partial::#partial, #call, &[&#this #(, &#names)*])?;
+                #this.#method(#(#names),*)
+            }
+        })
+    }
 }
 
 impl Rewriter<'_> {
@@ -131,7 +174,11 @@ impl Rewriter<'_> {
     fn indices(&mut self, expr: &mut Expr) -> Option<()> {
         match expr {
             Expr::Index(it) if matches!(bare(&it.index), Expr::Range(_)) => {
-                self.indices(&mut it.expr).and_then(|()| self.value(&mut it.index))
+                self.indices(&mut it.expr)?;
+                self.value(&mut it.index)?;
+                let (call, range, len) = (private("call"), &it.index, length(&it.expr));
+                *it.index = syn::parse_quote_spanned!(hide(range.span())=> __rt::range_in_bounds(#call, #range, #len)?);
+                Some(())
             }
             Expr::Index(it) => {
                 self.indices(&mut it.expr)?;
@@ -172,6 +219,13 @@ impl Rewriter<'_> {
                 }) => {}
             Expr::Let(it) => self.value(&mut it.expr)?,
             Expr::Reference(it) if Path::of(&it.expr).is_some() => self.place(&mut it.expr)?,
+            Expr::Unary(it)
+                if matches!(it.op, UnOp::Neg(_)) && !matches!(bare(&it.expr), Expr::Lit(_)) =>
+            {
+                self.operand(&mut it.expr)?;
+                let (call, operand) = (private("call"), &it.expr);
+                *it.expr = syn::parse_quote_spanned!(hide(operand.span())=> __rt::negatable(#call, #operand)?);
+            }
             Expr::Unary(it) if !matches!(it.op, UnOp::Deref(_)) => self.scalar(&mut it.expr)?,
             Expr::Cast(it) => self.value(&mut it.expr)?,
             Expr::Binary(it) if matches!(it.op, BinOp::And(_) | BinOp::Or(_)) => {
@@ -253,7 +307,11 @@ impl Rewriter<'_> {
         };
         self.value(&mut call.receiver)?;
         wrap(class, &mut call.receiver);
-        call.args.iter_mut().try_for_each(|argument| self.scalar(argument))
+        call.args.iter_mut().try_for_each(|argument| self.scalar(argument))?;
+        if let Some((_, partial)) = PARTIAL_METHODS.iter().find(|(known, _)| *known == name) {
+            *expr = with_check(call, partial);
+        }
+        Some(())
     }
 
     /// `list.len()`, `list.is_empty()` or `range.clone()`.
@@ -263,6 +321,8 @@ impl Rewriter<'_> {
         let (is_used, has_free_len) = (self.facts.touches(&path), self.facts.has_free_len(&path));
         // The walk of host code has rustc confirm these.
         let is_known = has_free_len || self.facts.fixed_len(&path).is_some();
+        let method = ["len", "is_empty"].into_iter().find(|it| call.method == it);
+        self.measured.extend(method.map(|method| (method, (*call.receiver).clone())));
         self.place(&mut call.receiver)?;
         let (span, receiver) = (hide(call.receiver.span()), &call.receiver);
         *expr = match call.method.to_string().as_str() {

@@ -176,7 +176,6 @@ impl Modeller<'_> {
     pub(super) fn own_root(&mut self, id: BindingId) {
         if !self.targets.contains_key(&id) {
             self.receive(id);
-            self.need(Act::Receive);
         }
         // Unwinding must drain the streams before it frees host memory, or runs a destructor.
         let is_on_device = |shape: &Vec<_>| {

@@ -92,9 +92,6 @@ impl Modeller<'_> {
         self.runs += usize::from(step.verb == Verb::Run);
         let site = self.queue(step, stream.clone(), accesses);
         self.described(site).step = Some(step.id);
-        if step.has_unseen_buffers {
-            self.need_in(self.here.after, Act::Expose);
-        }
         stream
     }
 

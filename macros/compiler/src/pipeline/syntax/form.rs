@@ -348,7 +348,10 @@ pub fn is_none(expr: &Expr) -> bool {
 pub fn only_gathers(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Lit(_) | Expr::Path(_) | Expr::Closure(_) => true,
-        Expr::Reference(it) => only_gathers(&it.expr),
+        // A borrow of anything else makes a temporary.
+        Expr::Reference(it) => {
+            variable(&it.expr).is_some() || matches!(bare(&it.expr), Expr::Lit(_))
+        }
         Expr::Tuple(it) => it.elems.iter().all(only_gathers),
         Expr::Range(it) => it.start.iter().chain(&it.end).all(|end| only_gathers(end)),
         other => call_of(other, "Some", 1).is_some_and(|call| only_gathers(&call.args[0])),

@@ -52,6 +52,8 @@ pub struct Tables {
     pub replaced: BTreeSet<BindingId>,
     /// The parameters whose type the proof takes from its spelling.
     pub spelt: BTreeMap<BindingId, Spelling>,
+    /// The way to each `Gpu` that is a field.
+    pub gpu_fields: BTreeMap<usize, TypedPath>,
     /// Under `auto`, the `Gpu` that the steps are on.
     pub auto_gpu: Option<usize>,
     /// Some macro could hide a `return`.
@@ -158,8 +160,6 @@ pub enum Act {
     Delegate,
     /// Host code may move a busy device buffer, so the run time orders later steps after earlier ones.
     Expose,
-    /// The same, if a callee may have let go of a busy buffer.
-    Receive,
     /// From here on, an exit that the proof has not seen drains before it drops this variable.
     Guard(BindingId),
     /// The variable is about to be dropped on a path that the proof has seen.
@@ -179,7 +179,7 @@ impl Act {
         match self {
             Self::Guard(_) => 0,
             Self::Record { .. } | Self::Wait { .. } | Self::Sync { .. } | Self::Warn(_) => 1,
-            Self::Expose | Self::Receive => 2,
+            Self::Expose => 2,
             Self::Flush | Self::Pause | Self::Delegate | Self::Discard(_) => 3,
             Self::Finish => 4,
             Self::Disarm(_) => 5,
@@ -275,6 +275,8 @@ pub struct Host {
     pub is_inert: bool,
     /// Paths on which rustc must confirm that there is no user's `Deref` or `Index`.
     pub plain: Vec<TypedPath>,
+    /// The lists whose `len` or `is_empty` it takes for the standard one.
+    pub measured: Vec<(&'static str, TypedPath)>,
 }
 
 #[derive(Clone, Debug)]

@@ -125,6 +125,8 @@ pub struct Step {
     pub arguments: Vec<Argument>,
     /// What it does, in words: "kernel `blur`", "a copy".
     pub action: String,
+    /// The function that `run` calls, for messages.
+    pub callee_name: String,
     /// The path of the function that `run` calls, without its generic arguments, if that is a free function.
     pub callee: Option<TokenStream>,
     /// The same as it is written, which `code` calls by the private variable `callee`.

@@ -1,0 +1,90 @@
+//! Finds a user's trait that could give a list its `len`, `swap` or `iter`.
+//!
+//! The proof follows those methods, and the expansion calls the standard ones. Plain Rust prefers a
+//! trait's method on the `Vec`, the array or a pointer to it. So dead code calls the method on each
+//! type that Rust would try, with [`Standard`] in scope, and a second trait makes that ambiguous.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::never;
+use super::probe::Probe;
+use crate::{Device, Frozen, Pinned};
+
+/// The methods of lists that a pipeline's proof follows.
+#[allow(clippy::wrong_self_convention, reason = "each must tie with a method of any receiver")]
+pub trait Standard: Sized {
+    fn len(self) {}
+    fn is_empty(self) {}
+    fn iter(self) {}
+    fn iter_mut(self) {}
+    fn chunks(self, _: usize) {}
+    fn chunks_mut(self, _: usize) {}
+    fn swap(self, _: usize, _: usize) {}
+}
+
+impl<T> Standard for T {}
+
+/// A standard collection or a buffer, behind any standard pointers.
+pub trait Collection {}
+
+macro_rules! collections {
+    ($([$($generics:tt)*] $collection:ty,)*) => {$(impl<$($generics)*> Collection for $collection {})*};
+}
+
+collections! {
+    [T] [T],
+    [T, const N: usize] [T; N],
+    [T] Vec<T>,
+    [T] VecDeque<T>,
+    [K, V, S] HashMap<K, V, S>,
+    [K, V] BTreeMap<K, V>,
+    [T] Device<T>,
+    [T] Pinned<T>,
+    [T] Frozen<T>,
+    [P: Collection + ?Sized] &P,
+    [P: Collection + ?Sized] &mut P,
+    [P: Collection + ?Sized] Box<P>,
+    [P: Collection + ?Sized] Arc<P>,
+    [P: Collection + ?Sized] Rc<P>,
+}
+
+impl<Rule, T: Collection> Probe<Rule, T> {
+    /// See [`Probing::owned`](super::Probing::owned).
+    pub fn owned(self) -> T {
+        never()
+    }
+}
+
+impl<Rule, T: Collection + ?Sized> Probe<Rule, T> {
+    /// See [`Probing::borrowed`](super::Probing::borrowed).
+    pub fn borrowed<'a>(self) -> (&'a T, &'a mut T) {
+        never()
+    }
+}
+
+/// Requires that a call of a list's method is one of the standard library's.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_standard {
+    ($list:expr, $method:ident $arguments:tt) => {
+        $crate::__private::types! {
+            use $crate::__private::Standard as _;
+            let probe = $crate::__private::Parameter::probe(&$list);
+            $crate::__private::standard!(@probe, $method $arguments);
+            let probe = probe.peel();
+            $crate::__private::standard!(@probe, $method $arguments);
+            let probe = probe.peel();
+            $crate::__private::standard!(@probe, $method $arguments);
+            let _ = probe.peel().sliced().borrowed().0.$method $arguments;
+        }
+    };
+    (@$probe:ident, $method:ident $arguments:tt) => {
+        let _ = $probe.owned().$method $arguments;
+        let _ = $probe.borrowed().0.$method $arguments;
+        let _ = $probe.borrowed().1.$method $arguments;
+    };
+}
+
+pub use __gpu_pipeline_standard as standard;

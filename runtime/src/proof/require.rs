@@ -52,7 +52,7 @@ pub fn is_reference<Verdict: Reference<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
 
 #[diagnostic::on_unimplemented(
     message = "[unsupported] a pipeline reads its `Gpu` as it starts, so it cannot find it through the `Deref` of `{T}`",
-    label = "pass the `Gpu` as a parameter, or name the fields that lead to it"
+    label = "pass the `Gpu`, or the struct that has it, as a parameter"
 )]
 pub trait Holder<T: ?Sized> {}
 #[diagnostic::do_not_recommend]

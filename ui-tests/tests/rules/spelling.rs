@@ -120,9 +120,9 @@ impl std::ops::Deref for Shared {
 }
 
 #[gpu_pipeline]
-fn gpu_behind_deref(shared: &Shared, x: &mut D) -> Result<()> {
-    shared.gpu.stream().fill(&mut x, 1); //-
-    //+ shared.0.gpu.stream().fill(&mut x, 1);
+fn gpu_behind_deref(shared: &Shared, x: &mut D) -> Result<()> { //-
+//+ fn gpu_behind_deref(shared: &Context, x: &mut D) -> Result<()> {
+    shared.gpu.stream().fill(&mut x, 1);
     Ok(())
 }
 

@@ -6,7 +6,8 @@
 //! earlier one, and the order stays transitive.
 //!
 //! Only a kernel that fixes its block is likely to be tuned enough to gain from early loads. Any other
-//! waits before its first load or loop, and so has just its indices and their checks ready.
+//! waits before its first load or loop, and so has just its indices and their checks ready. It obeys
+//! its guard only before its first effect or loop, so that its loads do not wait for that of the guard.
 
 use std::ptr;
 
@@ -18,6 +19,9 @@ type Needs = u32;
 
 /// No host says that all of these are quiet.
 const EVERYTHING: Needs = Needs::MAX;
+
+/// Every buffer, but not the guard. `launch.cuh` has the same number.
+const ALL_BUFFERS: Needs = EVERYTHING >> 1;
 
 /// What a thread settles before each statement.
 #[derive(Default)]
@@ -42,7 +46,7 @@ impl Settlements {
 
     /// The buffers that a thread loads from first, if it can do that ahead of the wait.
     pub fn first_loads(&self) -> Option<Needs> {
-        self.first.filter(|&needs| needs != EVERYTHING)
+        self.first.filter(|&needs| needs < ALL_BUFFERS)
     }
 
     pub fn before(&self, statement: &Statement) -> Option<Needs> {
@@ -82,7 +86,7 @@ fn needs(kernel: &Kernel, statement: &Statement) -> Needs {
         Statement::Loop(..) | Statement::For(_) if kernel.block.is_none() => EVERYTHING,
         _ => statement.bodies().flatten().fold(0, |all, inner| all | needs(kernel, inner)),
     };
-    if needs != 0 && kernel.block.is_none() { EVERYTHING } else { needs }
+    if needs != 0 && kernel.block.is_none() { needs | ALL_BUFFERS } else { needs }
 }
 
 fn instruction_needs(kernel: &Kernel, value: Value) -> Needs {

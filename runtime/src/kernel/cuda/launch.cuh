@@ -17,24 +17,35 @@ FN u64 launched_blocks() { return FLAT ? gridDim.x : u64(gridDim.z * gridDim.y) 
 // come, so that no more than one waits: see `backend/cuda/early.rs`.
 FN bool is_in_graph(const Control& control) { return control.reporter.origin; }
 
-// Waits for the launch before this one, and tells whether this one's guard lets it run.
-FN bool await_turn(const Context& cx) {
+// Waits for the launch before this one, and then reads this one's guard.
+FN u32 await_turn(const Context& cx) {
     GP_WAIT();
     if (!is_in_graph(cx.control)) GP_YIELD(launched_blocks());
-    if (UNGUARDED || !cx.control.guard) return true;
-    u32 live = *cx.control.guard;
-    if (cx.control.latch && thread_index(cx) == 0) *cx.control.latch = live;
+    return UNGUARDED || !cx.control.guard ? 1 : *cx.control.guard;
+}
+
+// Latches the guard's value, and tells whether it lets the launch run.
+FN bool obey_guard(const Context& cx, u32 live) {
+    if (!UNGUARDED && cx.control.latch && thread_index(cx) == 0) *cx.control.latch = live;
     return live;
 }
 
-// A bit for each buffer that a thread may load from at its start.
-FN u32 quiet_at_first(const Context& cx) { return WAITS_LATE && BLOCK_X ? cx.control.quiet : 0; }
+// How far a thread that waits late has got.
+struct Turn {
+    u32 settled;  // A bit for each buffer that it may load from. The top one is for effects.
+    u32 live;
+};
+constexpr u32 ALL_BUFFERS = ~0u >> 1;
 
-// Awaits the thread's turn, unless each buffer that `needs` has a bit for is quiet. After that, all are.
-FN void settle(const Context& cx, u32& quiet, u32 needs = ~0u) {
-    if (!WAITS_LATE || (quiet & needs) == needs) return;
-    if (!await_turn(cx)) exit_thread();
-    quiet = ~0u;
+FN Turn turn_at_first(const Context& cx) { return {WAITS_LATE && BLOCK_X ? cx.control.quiet : 0, 1}; }
+
+// Awaits the thread's turn, unless all that it `needs` is settled.
+FN void settle(const Context& cx, Turn& turn, u32 needs = ~0u) {
+    if (!WAITS_LATE || (turn.settled & needs) == needs) return;
+    constexpr bool OBEYS_LATE = !UNGUARDED && !BLOCK_X;
+    if (!OBEYS_LATE || !turn.settled) turn.live = await_turn(cx);
+    turn.settled = OBEYS_LATE ? needs : ~0u;
+    if (turn.settled != ALL_BUFFERS && !obey_guard(cx, turn.live)) exit_thread();
 }
 
 // Every check that fails jumps to one place at the end of the kernel, which reports it. A call in place
@@ -67,7 +78,7 @@ template <class Body> FN void launch(const Control& control, Body body) {
     if (is_in_graph(control)) GP_YIELD(launched_blocks());
     Context cx{control};
     cx.block = (FLAT ? 0 : u64(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x) + blockIdx.x;
-    if (!WAITS_LATE && !await_turn(cx)) return;
+    if (!WAITS_LATE && !obey_guard(cx, await_turn(cx))) return;
     u64 size = block_size(cx);
     if constexpr (COUNTED) {
         u64 count = *control.count;

@@ -44,12 +44,12 @@ impl<'p> Printer<'p> {
             depth: 1,
             loops: 0,
         };
-        printer.line("u32 quiet = quiet_at_first(cx);");
+        printer.line("Turn turn = turn_at_first(cx);");
         printer.line("Failure failure;");
         printer.braced("", |printer| printer.body(&kernel.body));
-        printer.line("return settle(cx, quiet);");
+        printer.line("return settle(cx, turn);");
         printer.line("failed:");
-        printer.line("settle(cx, quiet);");
+        printer.line("settle(cx, turn);");
         printer.line("report(cx, failure);");
         printer.text
     }
@@ -97,7 +97,7 @@ impl<'p> Printer<'p> {
 
     fn statement(&mut self, statement: &Statement) {
         if let Some(needs) = self.settlements.before(statement) {
-            self.line(format!("settle(cx, quiet, {needs:#x});"));
+            self.line(format!("settle(cx, turn, {needs:#x});"));
         }
         match statement {
             Statement::Run(value) => self.instruction(*value),

@@ -102,7 +102,7 @@ pub mod arguments {
     #[inline]
     pub fn buffer_again<'a>(launch: &mut Launch<'a>, view: &impl View<'a>) {
         let (region, _, len) = view.parts();
-        launch.words.extend([region.extent.address, len as u64]);
+        launch.words.extend_from_slice(&[region.extent.address, len as u64]);
     }
 
     /// Adds a value.

@@ -15,6 +15,12 @@ impl<V> Default for RangeMap<V> {
 }
 
 impl<V: Clone> RangeMap<V> {
+    /// A map of one range.
+    #[inline]
+    pub fn of(range: Range<u64>, value: V) -> Self {
+        if range.is_empty() { Self::default() } else { Self(SmallVec::from_buf([(range, value)])) }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -57,6 +63,9 @@ impl<V: Clone> RangeMap<V> {
     }
 
     pub fn remove(&mut self, range: Range<u64>) {
+        if matches!(&self.0[..], [(only, _)] if *only == range) {
+            return self.0.clear();
+        }
         let places = self.overlapping(&range);
         if places.is_empty() {
             return;

@@ -18,6 +18,10 @@ use crate::tracking::publisher::{Exposure, Publisher, publish_while};
 use crate::tracking::ticket::{Claim, Claims};
 use crate::tracking::view::Region;
 
+/// Set in an allocation's version while all of its unfinished work only reads it, as with weights.
+/// Another reader then has nothing to wait for.
+const ONLY_READ: u64 = 1;
+
 /// Owns the memory of a `Device` or `Pinned`, and knows the unfinished work on it.
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -26,7 +30,7 @@ pub(crate) struct Allocation {
     pub extent: Extent,
     backing: Backing,
     /// Zero while [`State`] is empty, so that a quiet buffer costs one load. Otherwise it changes
-    /// whenever the state gains something.
+    /// whenever the state gains something. It also has the bit [`ONLY_READ`].
     version: AtomicU64,
     state: Mutex<State>,
 }
@@ -75,8 +79,21 @@ impl State {
         conflicts.map(|it| &it.call).find(|call| own.is_none_or(|own| !own.ptr_eq(call)))
     }
 
+    pub fn withdraw_exposure(&mut self, call: &Weak<dyn Publisher>) {
+        if let Some(place) = self.exposures.iter().position(|it| it.call.ptr_eq(call)) {
+            self.exposures.swap_remove(place);
+        }
+    }
+
     pub fn is_exposed_by(&self, call: &Weak<dyn Publisher>) -> bool {
         self.exposures.iter().any(|exposure| exposure.call.ptr_eq(call))
+    }
+
+    fn is_only_read(&self) -> bool {
+        self.blanks.is_empty()
+            && self.lease == Lease::Owned
+            && self.claims.iter().all(|claim| !claim.writes)
+            && self.exposures.iter().all(|exposure| !exposure.writes)
     }
 
     fn is_empty(&self) -> bool {
@@ -156,7 +173,7 @@ impl Allocation {
     fn assemble(gpu: &Gpu, extent: Extent, backing: Backing, claims: Claims) -> Arc<Self> {
         let changes = u64::from(!claims.is_empty());
         let state = Mutex::new(State { claims, changes, ..State::default() });
-        Arc::new(Self { gpu: gpu.clone(), extent, backing, version: changes.into(), state })
+        Arc::new(Self { gpu: gpu.clone(), extent, backing, version: (changes << 1).into(), state })
     }
 
     #[inline]
@@ -167,6 +184,13 @@ impl Allocation {
     #[inline]
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
+    }
+
+    /// Whether an access has nothing to wait for. `seen` is a version that it has waited for already.
+    #[inline]
+    pub fn is_ready(&self, writes: bool, seen: u64) -> bool {
+        let version = self.version();
+        version == 0 || seen == version || !writes && version & ONLY_READ != 0
     }
 
     /// The state, without the claims that are known to have finished.
@@ -193,8 +217,8 @@ impl Allocation {
     /// Makes the memory that of a new buffer of this size.
     pub fn set_blank(&self, bytes: usize, blank: Blank) {
         let mut state = lock(&self.state);
-        (state.blanks, state.lease) = (RangeMap::default(), Lease::Owned);
-        state.blanks.insert(self.extent.prefix(bytes).addresses(), blank);
+        state.blanks = RangeMap::of(self.extent.prefix(bytes).addresses(), blank);
+        state.lease = Lease::Owned;
         self.changed(&mut state);
     }
 
@@ -205,13 +229,9 @@ impl Allocation {
     }
 
     pub fn expose(&self, state: &mut State, exposure: Exposure) {
-        state.exposures.retain(|old| !old.call.ptr_eq(&exposure.call));
+        state.withdraw_exposure(&exposure.call);
         state.exposures.push(exposure);
         self.changed(state);
-    }
-
-    pub fn withdraw_exposure(&self, call: &Weak<dyn Publisher>) {
-        lock(&self.state).exposures.retain(|exposure| !exposure.call.ptr_eq(call));
     }
 
     pub fn set_lease(&self, lease: Lease) {
@@ -227,7 +247,8 @@ impl Allocation {
 
     fn changed(&self, state: &mut State) {
         state.changes += 1;
-        self.version.store(state.changes, Ordering::Release);
+        let only_read = if state.is_only_read() { ONLY_READ } else { 0 };
+        self.version.store(state.changes << 1 | only_read, Ordering::Release);
     }
 
     /// Unpins registered memory and gives back its owner, after any work on it.

@@ -168,7 +168,8 @@ impl Stock {
     fn reuse(&mut self, bytes: usize, taker: Taker) -> Option<Block> {
         let home = taker.home();
         let own = self.sizes(bytes).find_map(|size| {
-            let mut blocks = self.free.range((size, home, 0)..=(size, home, u64::MAX));
+            let blocks = self.free.range((size, home, 0)..);
+            let mut blocks = blocks.take_while(|(key, _)| (key.0, key.1) == (size, home));
             match taker {
                 Taker::Host => first_idle(blocks),
                 Taker::Lane(_) => blocks.next().map(|(key, _)| *key),

@@ -130,11 +130,17 @@ impl Claims {
         if self.0.len() >= Self::CROWD {
             self.poll();
         }
-        self.0.retain(|old| {
+        let is_needless = |old: &Claim| {
             let implied = old.ticket.origin.is_on(lane, stream) && (claim.writes || !old.writes);
-            !implied && !old.ticket.is_finished()
-        });
-        self.0.push(claim);
+            implied || old.ticket.is_finished()
+        };
+        match &mut self.0[..] {
+            [only] if is_needless(only) => *only = claim,
+            _ => {
+                self.0.retain(|old| !is_needless(old));
+                self.0.push(claim);
+            }
+        }
     }
 
     pub fn prune(&mut self) {

@@ -40,7 +40,7 @@ pub(super) struct Entry {
     pub usages: SmallVec<[Usage; 2]>,
     /// This call's accesses that its proof does not order, each with whether it is a write. A later
     /// access that conflicts with one waits for it.
-    pub predecessors: SmallVec<[(Point, bool); 1]>,
+    pub predecessors: SmallVec<[(Point, bool); 2]>,
     /// Whether the allocation points to this call, and if so whether as a writer.
     pub exposure: Option<bool>,
     /// Whether this call made the buffer.
@@ -59,7 +59,8 @@ pub(super) struct Usage {
     /// The ticks up to which its accesses have claims, and are among the predecessors.
     pub claimed: u64,
     pub ordered: u64,
-    /// The allocation's version when this stream last waited for it, and whether it was to write.
+    /// The allocation's version when this stream last waited for it and for the predecessors, and
+    /// whether it was to write.
     pub checked: Option<(u64, bool)>,
 }
 
@@ -81,13 +82,13 @@ impl Buffers {
     }
 
     fn insert(&mut self, allocation: &Arc<Allocation>) -> Slot {
-        let slot = self.vacant.pop().unwrap_or_else(|| {
-            self.entries.push(None);
-            self.entries.len() - 1
-        });
+        let slot = self.vacant.pop().unwrap_or(self.entries.len());
         self.growth += 1 + (allocation.extent.bytes >> 20);
         if slot >= UNINDEXED {
             self.index.insert(key(allocation), slot);
+        }
+        if slot == self.entries.len() {
+            self.entries.resize_with(slot + 1, || None);
         }
         self.entries[slot] = Some(Entry {
             allocation: Arc::clone(allocation),
@@ -153,14 +154,18 @@ pub(in crate::call) fn key(allocation: &Arc<Allocation>) -> usize {
 impl Entry {
     #[inline]
     pub fn usage(&mut self, stream: StreamIndex) -> &mut Usage {
-        let index = self.usages.iter().position(|usage| usage.stream == stream);
-        let index = index.unwrap_or_else(|| self.add_usage(stream));
+        let index = self.usage_index(stream);
         &mut self.usages[index]
     }
 
+    #[inline]
+    fn usage_index(&mut self, stream: StreamIndex) -> usize {
+        let index = self.usages.iter().position(|usage| usage.stream == stream);
+        index.unwrap_or_else(|| self.add_usage(stream))
+    }
+
     fn add_usage(&mut self, stream: StreamIndex) -> usize {
-        let is_quiet = self.predecessors.is_empty() && self.allocation.version() == 0;
-        let checked = is_quiet.then_some((0, true));
+        let checked = self.predecessors.is_empty().then_some((0, true));
         self.usages.push(Usage { stream, read: 0, written: 0, claimed: 0, ordered: 0, checked });
         self.usages.len() - 1
     }
@@ -168,16 +173,23 @@ impl Entry {
     /// A stream's usage, unless the stream must first wait for something.
     #[inline]
     pub fn usage_if_ready(&mut self, stream: StreamIndex, writes: bool) -> Option<&mut Usage> {
-        let version = self.allocation.version();
-        let usage = self.usage(stream);
+        let index = self.usage_index(stream);
+        let usage = &mut self.usages[index];
         let (seen, to_write) = usage.checked?;
-        (to_write >= writes && (version == 0 || seen == version)).then_some(usage)
+        (to_write >= writes && self.allocation.is_ready(writes, seen)).then_some(usage)
     }
 
     /// Makes later accesses on other streams wait for one at `point`, if they conflict with it.
     pub fn add_predecessor(&mut self, point: Point, writes: bool) {
-        self.predecessors.retain(|(old, wrote)| old.stream != point.stream || *wrote && !writes);
-        self.predecessors.push((point, writes));
+        let stays = |(old, wrote): &(Point, bool)| old.stream != point.stream || *wrote && !writes;
+        match &mut self.predecessors[..] {
+            [] => self.predecessors.push((point, writes)),
+            [only] if !stays(only) => *only = (point, writes),
+            _ => {
+                self.predecessors.retain(|old| stays(old));
+                self.predecessors.push((point, writes));
+            }
+        }
         for usage in self.usages.iter_mut().filter(|usage| usage.stream != point.stream) {
             usage.checked = None;
         }

@@ -61,7 +61,9 @@ impl NextStep<'_> {
         if counter.is_some() || !self.stamp_if_ready(&launch.buffers) {
             for &(region, access) in launch.buffers.iter().chain(&counter) {
                 check_not_pageable(kernel.name, region)?;
-                needs.extend(self.need(region, access, Reach::Kernel)?);
+                if let Some(need) = self.need(region, access, Reach::Kernel)? {
+                    needs.push(need);
+                }
             }
         }
         self.streams.lane_mut(self.stream).launches += 1;
@@ -108,7 +110,9 @@ impl NextStep<'_> {
         let (sides, mut needs) = ([(from, Access::Read), (to, access)], Needs::new());
         if !self.stamp_if_ready(&sides) {
             for (region, access) in sides {
-                needs.extend(self.need(region, access, Reach::Copy)?);
+                if let Some(need) = self.need(region, access, Reach::Copy)? {
+                    needs.push(need);
+                }
             }
         }
         if to.extent.bytes == 0 {
@@ -227,6 +231,7 @@ impl NextStep<'_> {
     }
 
     /// Checks that the step can use a region. Pageable and empty ones need no tracking.
+    #[inline]
     fn need(&mut self, region: &Region, access: Access, reach: Reach) -> Result<Option<Need>> {
         let Some(owner) = &region.owner else { return Ok(None) };
         if !owner.gpu.is(&self.streams.lane(self.stream).gpu) {
@@ -293,6 +298,7 @@ impl NextStep<'_> {
         traced.map_or(Ok(()), |(start, name)| self.trace(start, name))
     }
 
+    #[inline]
     fn time_if_traced(&mut self) -> Result<Option<Fence>> {
         let Streams { lanes, .. } = &*self.streams;
         if self.streams.lane(self.stream).gpu.0.tracer.is_none() || lanes.capture.is_some() {
@@ -302,6 +308,7 @@ impl NextStep<'_> {
         Ok(self.timestamp()?.get().cloned())
     }
 
+    #[cold]
     fn trace(&mut self, start: Fence, name: String) -> Result<()> {
         let Some(end) = self.time_if_traced()? else { return Ok(()) };
         let ((pipeline, stream), lane) =

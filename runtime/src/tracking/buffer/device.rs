@@ -127,8 +127,7 @@ impl<T: Element> Device<T> {
         drop(state);
 
         let (gpu, from) = (&self.allocation.gpu, self.extent());
-        let mut written = RangeMap::default();
-        written.insert(from.addresses(), ());
+        let mut written = RangeMap::of(from.addresses(), ());
         blanks.iter().for_each(|(addresses, _)| written.remove(addresses));
         if !written.is_empty() {
             wait_for_all(&writers)?;

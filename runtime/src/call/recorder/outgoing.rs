@@ -149,6 +149,8 @@ impl Outgoing {
             return Ok(());
         }
         let Entry { allocation, usages, exposure, .. } = &mut self.buffers[slot];
+        // The state stays locked from the last claim, to save locking it again below.
+        let mut locked = None;
         for usage in usages {
             let known = usage.claimed.max(streams.clocks.done(usage.stream));
             // A step that is being prepared may have stamped the next tick already.
@@ -156,18 +158,20 @@ impl Outgoing {
             if last <= known {
                 continue;
             }
-            let (ticket, mut state) = (streams.ticket(usage.stream)?, allocation.state());
+            drop(locked.take());
+            let ticket = streams.ticket(usage.stream)?;
+            let state = locked.insert(allocation.state());
             if usage.written > known {
                 let (ticket, tick) = (Arc::clone(&ticket), usage.written.min(last));
-                allocation.add_claim(&mut state, Claim { ticket, writes: true, tick });
+                allocation.add_claim(state, Claim { ticket, writes: true, tick });
             }
             if usage.read > usage.written {
-                allocation.add_claim(&mut state, Claim { ticket, writes: false, tick: last });
+                allocation.add_claim(state, Claim { ticket, writes: false, tick: last });
             }
             usage.claimed = last;
         }
         if exposure.take().is_some() {
-            allocation.withdraw_exposure(&self.call);
+            locked.unwrap_or_else(|| allocation.state()).withdraw_exposure(&self.call);
         }
         Ok(())
     }

@@ -120,7 +120,9 @@ pub mod __private {
     }
 
     pub use crate::backend::probe::{Fault, Probe as BackendProbe};
+    pub use crate::call::alike::AlikeTrips;
     pub use crate::call::diagram::diagram;
+    pub use crate::call::origin::{Origin, declared};
     pub use crate::call::window::Window;
     pub use crate::call::{Call, Control, Form, Guard, Info, Marked};
     pub use crate::interop::foreign::expansion as foreign;

@@ -196,7 +196,7 @@ impl Declaration {
                         twin: #twin,
                     }
                 };
-                unsafe { #rt::start(__function) }
+                unsafe { #rt::start(__function, ::gpu_pipeline::__private::Origin::of(|| ())) }
             };
             #(#additions)*
             __call

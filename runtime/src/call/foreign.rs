@@ -4,6 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use super::origin::Origin;
 use crate::segment::Access;
 use crate::segment::function::Function;
 use crate::tracking::view::Region;
@@ -16,6 +17,7 @@ pub struct ForeignCall<'a, const CAPTURE: bool>(pub(crate) Arguments<'a>);
 
 pub(crate) struct Arguments<'a> {
     pub function: &'static Function,
+    pub origin: Origin,
     pub words: SmallVec<[u64; 16]>,
     /// Handles are among them.
     pub buffers: SmallVec<[(&'a Region, Access); 4]>,

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::origin::Origin;
 use crate::base::error::Result;
 use crate::kernel::Data;
 use crate::kernel::expansion::Argument;
@@ -16,6 +17,7 @@ use crate::tracking::view::{AtomicInOut, FromShared, In, InOut, Out, Region};
 #[derive(Debug)]
 pub struct Launch<'a> {
     pub(crate) kernel: &'static Kernel,
+    pub(crate) origin: Origin,
     /// The parameters in order, each starting a new word. A generated kernel takes a buffer as an
     /// address and a length. A foreign one takes the address alone, and its twin's words follow.
     pub(crate) words: SmallVec<[u64; 36]>,
@@ -63,8 +65,8 @@ pub mod arguments {
     ///
     /// The arguments that follow match the kernel's parameters, in type and in access.
     #[inline]
-    pub unsafe fn start<'a>(kernel: &'static Kernel) -> Launch<'a> {
-        Launch { kernel, words: SmallVec::new(), buffers: SmallVec::new() }
+    pub unsafe fn start<'a>(kernel: &'static Kernel, origin: Origin) -> Launch<'a> {
+        Launch { kernel, origin, words: SmallVec::new(), buffers: SmallVec::new() }
     }
 
     /// Adds a buffer's address, and declares the access.

@@ -1,11 +1,13 @@
 //! One call of a pipeline, from its entry to its exit.
 
+pub(crate) mod alike;
 mod control;
 pub(crate) mod diagram;
 pub(crate) mod foreign;
 pub(crate) mod grid;
 pub(crate) mod launch;
 pub(crate) mod marked;
+pub(crate) mod origin;
 pub(crate) mod racy;
 mod recorder;
 mod run;

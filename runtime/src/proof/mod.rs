@@ -24,7 +24,7 @@ pub use lend::{
 };
 pub use making::*;
 pub use number::*;
-pub use probe::{Mixed, No, Probing, Sided, Yes};
+pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
 pub use rivals::{Standard, standard};
 pub use scalar::*;
 pub use slices::*;
@@ -155,6 +155,24 @@ macro_rules! __gpu_pipeline_require {
     };
 }
 
+/// One answer for the type of an expression, as a `bool`. Nothing is evaluated or borrowed.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_ask {
+    ($($question:ident).+, $value:expr) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::Probing as _;
+        #[allow(unreachable_code, clippy::all, clippy::pedantic)]
+        let probe = if false {
+            $crate::__private::never();
+            $crate::__private::Parameter::probe(&$value)
+        } else {
+            $crate::__private::Parameter::inferred()
+        };
+        $crate::__private::is_yes(probe.peel().peel().peel()$(.$question())+)
+    }};
+}
+
 /// The side of a place, as a `PhantomData`.
 #[doc(hidden)]
 #[macro_export]
@@ -227,10 +245,11 @@ macro_rules! __gpu_pipeline_unborrowed {
 }
 
 pub use {
-    __gpu_pipeline_is_variant as is_variant, __gpu_pipeline_is_whole as is_whole,
-    __gpu_pipeline_marked as marked, __gpu_pipeline_refers as refers,
-    __gpu_pipeline_require as require, __gpu_pipeline_side_of as side_of,
-    __gpu_pipeline_types as types, __gpu_pipeline_unborrowed as unborrowed,
+    __gpu_pipeline_ask as ask, __gpu_pipeline_is_variant as is_variant,
+    __gpu_pipeline_is_whole as is_whole, __gpu_pipeline_marked as marked,
+    __gpu_pipeline_refers as refers, __gpu_pipeline_require as require,
+    __gpu_pipeline_side_of as side_of, __gpu_pipeline_types as types,
+    __gpu_pipeline_unborrowed as unborrowed,
 };
 
 /// Frees a reference from its borrow, so that two elements of one list can be passed together.

@@ -25,6 +25,20 @@ impl<Rule> Lender<Rule> {
     }
 }
 
+impl<Rule> Lender<Rule> {
+    /// Stands for a type that rustc infers.
+    #[inline]
+    pub fn inferred<T: ?Sized>() -> Probe<Rule, T> {
+        Probe(PhantomData)
+    }
+}
+
+/// An answer as a value.
+#[inline]
+pub fn is_yes<V: Verdict, T: ?Sized>(_: Answer<V, T>) -> bool {
+    V::IS_YES
+}
+
 /// The proof follows the type.
 pub struct Yes;
 
@@ -116,6 +130,16 @@ pub trait Probing<T: ?Sized>: Sized {
         PhantomData
     }
 
+    /// Whether it is a number or a `bool`.
+    fn is_scalar(self) -> Answer<No, T> {
+        PhantomData
+    }
+
+    /// Whether it stands for the library's `Grid`.
+    fn is_grid(self) -> Answer<No, T> {
+        PhantomData
+    }
+
     /// Whether it is a reference.
     fn is_reference(self) -> Answer<No, T> {
         PhantomData
@@ -196,6 +220,8 @@ answers! {
         [Rule, T, const N: usize] Probe<Rule, [T; N]>;
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
+    is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
+    is_grid -> Answer<Yes, ()> = PhantomData, for [Rule] Probe<Rule, PhantomData<crate::Grid>>;
     is_one_function -> bool = true, for [Rule, F] Probe<Rule, (F, F)>;
     side -> PhantomData<T::Side> = PhantomData, for [Rule, T: Buffer + ?Sized] Probe<Rule, T>;
 }

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 #![deny(warnings)]
 
+mod alike;
 mod basics;
 mod common;
 mod composing;

@@ -145,7 +145,7 @@ impl Entry {
         });
         // A foreign declaration's own `unsafe` is the one that `forbid(unsafe_code)` must see.
         let vouch = self.function.unsafety().map_or(span, |token| token.span);
-        let start = quote_spanned!(span=> #rt::arguments::start(__kernel));
+        let start = quote_spanned!(span=> #rt::arguments::start(__kernel, ::gpu_pipeline::__private::Origin::of(|| ())));
         let start = quote_spanned!(vouch=> unsafe { #start });
         Ok(quote_spanned! {span=>
             let __kernel = const {

@@ -33,3 +33,33 @@ fn only_a_buffer_that_nothing_could_miss_is_dropped_before_the_call_finishes() {
         assert!(!is_dropped(rest), "{rest}");
     }
 }
+
+#[test]
+fn only_a_loop_whose_trips_are_alike_may_be_repeated() {
+    let is_repeated = |body: &str| {
+        let source = format!(
+            "fn f(gpu: &Gpu, x: &mut Device<f32>, p: &mut [Device<f32>; 2], n: usize) -> Result<()> {{
+                let mut d = gpu.alloc::<f32>(n);
+                for i in 0..n {{
+                    gpu.launch(spin(&x, &mut p[0], STEPS[0], -1e-3), n);
+                    gpu.launch(spin(&x, &mut p[1], STEPS[1], TURNS), LEN);
+                    gpu.launch(join(&p[0], &p[1], &mut d), x.len());
+                    gpu.copy(&d, &mut x);
+                    {body}
+                }}
+                Ok(())
+            }}"
+        );
+        let code = gpu_pipeline_compiler::pipeline::expand(
+            "auto".parse().unwrap(),
+            source.parse().unwrap(),
+        );
+        code.to_string().contains("AlikeTrips")
+    };
+    assert!(is_repeated(""));
+    for other in
+        ["gpu.fill(&mut d, i as f32);", "gpu.fill(&mut d, next());", "gpu.run(g(gpu));", "log();"]
+    {
+        assert!(!is_repeated(other), "{other}");
+    }
+}

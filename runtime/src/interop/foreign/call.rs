@@ -2,6 +2,7 @@
 
 use super::handle::{Opaque, Slot, Value, Wraps};
 use crate::call::foreign::{Arguments, ForeignCall};
+use crate::call::origin::Origin;
 use crate::memory::element::Element;
 use crate::segment::Access;
 use crate::segment::function::{Function, Plain, Words};
@@ -33,9 +34,12 @@ views!(In: Read, InOut: Update, Out: Overwrite);
 /// The arguments that are added are those that the function reads from its words, and its
 /// declaration is true.
 #[inline]
-pub unsafe fn start<'a, const C: bool>(function: &'static Function) -> ForeignCall<'a, C> {
+pub unsafe fn start<'a, const C: bool>(
+    function: &'static Function,
+    origin: Origin,
+) -> ForeignCall<'a, C> {
     let (words, buffers) = Default::default();
-    ForeignCall(Arguments { function, words, buffers, empty_handle: None })
+    ForeignCall(Arguments { function, origin, words, buffers, empty_handle: None })
 }
 
 /// Adds an argument that is passed by value.

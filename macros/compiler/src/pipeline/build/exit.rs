@@ -6,6 +6,7 @@ use syn::{Expr, ExprBlock, ExprForLoop, ExprLoop, ExprWhile, Label};
 
 use super::{Builder, Want};
 use crate::order::ir::{LabelId, Mode};
+use crate::pipeline::facts::alike;
 use crate::pipeline::facts::effort::source_parts;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{Verb, call_of, spell_out};
@@ -74,6 +75,7 @@ impl Builder<'_> {
                 label,
                 keyword: repeat.loop_token.span,
                 header: None,
+                alike: None,
                 body,
                 top,
             }))
@@ -107,7 +109,14 @@ impl Builder<'_> {
         self.anchored(&[], &[], |this| {
             let top = this.gap();
             let (label, body) = this.inside(repeat.label.as_ref(), true, Want::Plain, trip);
-            tree::Expr::Loop(Box::new(Loop { label, keyword, header: None, body, top }))
+            tree::Expr::Loop(Box::new(Loop {
+                label,
+                keyword,
+                header: None,
+                alike: None,
+                body,
+                top,
+            }))
         })
     }
 
@@ -125,6 +134,8 @@ impl Builder<'_> {
                 label,
                 keyword: repeat.for_token.span,
                 header,
+                alike: alike::conditions(this.facts, repeat)
+                    .filter(|_| !this.here.within.device_test),
                 body,
                 top,
             }))

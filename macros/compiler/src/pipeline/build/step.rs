@@ -152,6 +152,7 @@ impl Builder<'_> {
             action: String::new(),
             callee_name: String::new(),
             callee: None,
+            work: None,
             callee_value: TokenStream::new(),
             spared: Vec::new(),
             has_unseen_buffers: false,
@@ -160,7 +161,7 @@ impl Builder<'_> {
         self.counts.steps += 1;
         (step.action, step.code.0) = match command.verb {
             Verb::Run => self.run(command, &mut step)?,
-            Verb::Launch | Verb::Call => self.launch(command, &mut step.arguments)?,
+            Verb::Launch | Verb::Call => self.launch(command, &mut step)?,
             _ => self.transfer(command, &mut step.arguments),
         };
         Ok(step)
@@ -192,16 +193,16 @@ impl Builder<'_> {
     fn launch(
         &mut self,
         command: Command,
-        arguments: &mut Vec<Argument>,
+        step: &mut Step,
     ) -> Result<(String, TokenStream), usize> {
-        let call = self.callee(command)?;
+        let (call, arguments) = (self.callee(command)?, &mut step.arguments);
         let mut holes = Vec::new();
         for written in &call.args {
             let argument = match Mark::of(written) {
                 Some(_) => self.view(written, None, Reach::Mapped),
                 None => self.unmarked(written),
             };
-            // A function that only wraps a kernel would have its effects once, however many trips there are.
+            // A function that only wraps a kernel is an error when it runs. Its arguments may show that now.
             let must_be_value = self.here.within.device_test
                 && matches!(argument, Argument::Value { .. })
                 && command.verb == Verb::Launch;
@@ -216,7 +217,9 @@ impl Builder<'_> {
         let (function, list) =
             (&call.func, quote_spanned!(call.paren_token.span.join()=> (#(#holes),*)));
         let kind = if command.verb == Verb::Launch { "kernel " } else { "" };
-        Ok((format!("{kind}`{}`", text(function)), quote!(#function #list #(, #grid)*)))
+        let work = Template::hole(step.arguments.len());
+        step.work = Some((function.to_token_stream(), Template(list)));
+        Ok((format!("{kind}`{}`", text(function)), quote!(#work #(, #grid)*)))
     }
 
     fn callee<'e>(&mut self, command: Command<'e>) -> Result<&'e syn::ExprCall, usize> {

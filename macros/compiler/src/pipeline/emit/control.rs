@@ -11,7 +11,7 @@ use crate::pipeline::syntax::source::Adaptor;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
     Assert, Binds, Block, Comparison, Condition, DeviceTest, Expr, Graph, If, Items, Jump,
-    Labelled, Let, Loop, Match, Stmt, StmtKind, TestForm, Visit, confirm_standard,
+    Labelled, Let, Loop, Match, Node, Stmt, StmtKind, TestForm, Visit, confirm_standard,
 };
 
 /// A label that no macro can name.
@@ -197,7 +197,31 @@ impl Emitter<'_> {
         quote!({ #begin #before #value; #after #end })
     }
 
+    /// A loop that lets the run time repeat a trip: see its `AlikeTrips`.
+    fn repeat_alike(
+        &mut self,
+        repeat: &Loop,
+        items: &Items,
+        conditions: &[TokenStream],
+    ) -> TokenStream {
+        let (items, trips) = (self.items(items), self.fresh_name("trips"));
+        self.alike = Some(trips.clone());
+        let body = self.block(&repeat.body);
+        self.alike = None;
+        let (call, id) = (private("call"), Literal::u32_unsuffixed(repeat.label.0));
+        let begin =
+            quote_spanned!(self.at.start=> __rt::AlikeTrips::begin(&mut #trips, #call, #id)?);
+        quote!(match __rt::AlikeTrips::new(#items, true #(&& #conditions)*) { mut #trips => while #begin #body })
+    }
+
     pub(super) fn repeat(&mut self, repeat: &Loop) -> TokenStream {
+        if let (Some(conditions), Some((_, items))) = (&repeat.alike, &repeat.header)
+            && [Node::Gap(repeat.top), Node::Block(&repeat.body)]
+                .into_iter()
+                .all(|it| self.tree.adds_alike(it))
+        {
+            return self.repeat_alike(repeat, items, conditions);
+        }
         let header = match &repeat.header {
             Some((pattern, items)) => {
                 let items = self.items(items);

@@ -37,6 +37,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         required: Default::default(),
         standard: Default::default(),
         is_recorded: false,
+        alike: None,
         counters: Vec::new(),
         names: 0,
     };

@@ -253,6 +253,9 @@ impl Emitter<'_> {
 
         let mut after: TokenStream = untraced.iter().map(expose).collect();
         lends.extend(after.clone());
+        if let Some((function, list)) = &step.work {
+            holes.push(self.work(function, &list.fill(&holes), &mut lends));
+        }
         let arguments = step.code.fill(&holes);
         let call = match step.verb {
             Verb::Run => {
@@ -274,6 +277,28 @@ impl Emitter<'_> {
         let call = followed_by(call, &after);
         // The views borrow variables of this block, and so end with the step.
         sequence.around(quote!({ #lends #call }))
+    }
+
+    /// Calls a kernel or a library's function. Where one call may stand for many trips, the run time
+    /// confirms that the function is no wrapper of the user's.
+    fn work(
+        &self,
+        function: &TokenStream,
+        list: &TokenStream,
+        lends: &mut TokenStream,
+    ) -> TokenStream {
+        let (call, callee, span) = (private("call"), private("callee"), Extent::of(function).start);
+        let work = match &self.alike {
+            Some(trips) => {
+                quote_spanned!(span=> __rt::AlikeTrips::checked(&mut #trips, #callee, #callee #list))
+            }
+            None if self.is_recorded => {
+                quote_spanned!(span=> __rt::declared(#call, #callee, #callee #list)?)
+            }
+            None => return quote!(#function #list),
+        };
+        lends.extend(quote!(let #callee = &#function;));
+        work
     }
 
     /// The proof cannot tell an untraced reference from the step's other arguments, but rustc can,

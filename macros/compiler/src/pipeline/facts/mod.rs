@@ -1,5 +1,6 @@
 //! Finds out what each variable is to the proof, before the tree is built.
 
+pub mod alike;
 mod buffers;
 mod collect;
 mod depths;

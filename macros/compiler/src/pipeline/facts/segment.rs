@@ -63,7 +63,7 @@ fn declares_buffers(facts: &Facts, expr: &Expr) -> bool {
 }
 
 /// Whether a launch or a call is of a variable, which may be a closure with effects.
-fn calls_variable(command: form::Command) -> bool {
+pub(super) fn calls_variable(command: form::Command) -> bool {
     let argument = command.call.args.first().map(bare);
     matches!(argument, Some(Expr::Call(call)) if variable(&call.func).is_some())
 }

@@ -26,7 +26,12 @@ impl Inspector<'_> {
     fn node(&mut self, node: Node, is_on_device: bool) {
         match node {
             Node::Host(host) => self.tokens(&host.code.0, |id| is_declared(host, id)),
-            Node::Step(step) => self.tokens(&step.code.0, |id| step.spared.contains(&id)),
+            Node::Step(step) => {
+                self.tokens(&step.code.0, |id| step.spared.contains(&id));
+                if let Some((function, arguments)) = &step.work {
+                    [function, &arguments.0].into_iter().for_each(|it| self.tokens(it, |_| false));
+                }
+            }
             Node::Expr(Expr::Compound(code, _)) => self.tokens(&code.0, |_| false),
             _ => {}
         }

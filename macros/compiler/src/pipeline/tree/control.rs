@@ -139,6 +139,8 @@ pub struct Loop {
     /// The pattern and the items of a `for`. A `while` is a `loop` around an `if`.
     pub header: Option<(TokenStream, Items)>,
     pub body: Block,
+    /// If its host code may be the same on every trip, the `bool`s that say whether it is.
+    pub alike: Option<Vec<TokenStream>>,
     /// Starts each trip, after the item is taken.
     pub top: GapId,
 }

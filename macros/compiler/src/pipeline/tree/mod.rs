@@ -35,6 +35,24 @@ pub struct Tree {
     pub additions: Additions,
 }
 
+impl Tree {
+    /// Whether the library adds the same to each trip of a loop, and nothing that the host must do.
+    pub fn adds_alike(&self, node: Node) -> bool {
+        let Additions { gaps, schedule, .. } = &self.additions;
+        let mut is_alike = match node {
+            Node::Gap(gap) => gaps[gap.0]
+                .iter()
+                .all(|act| matches!(act, Act::Record { .. } | Act::Wait { .. } | Act::Warn(_))),
+            Node::Step(step) => schedule.as_ref().is_none_or(|it| {
+                !it.is_dynamic && it.of_step.get(&step.id).is_none_or(|ring| ring.len() <= 1)
+            }),
+            _ => true,
+        };
+        node.each_child(&mut |child| is_alike &= self.adds_alike(child));
+        is_alike
+    }
+}
+
 /// What holds throughout the function.
 #[derive(Clone, Debug, Default)]
 pub struct Tables {

@@ -135,6 +135,9 @@ pub struct Step {
     pub spared: Vec<BindingId>,
     /// It is `run`, and an argument with no mark may lead the callee to buffers.
     pub has_unseen_buffers: bool,
+    /// For a launch or a library call: its function, and that function's arguments. They fill one
+    /// more hole of `code`, after those of `arguments`.
+    pub work: Option<(TokenStream, Template)>,
     /// It is a library call under `#[graph]`.
     pub is_captured: bool,
 }

@@ -1,0 +1,88 @@
+//! Tells a kernel, or a declared library call, from a user's function that only wraps one.
+//!
+//! Both return the same type. But a wrapper may have effects, so its call cannot be evaluated once
+//! for many trips.
+
+use std::any::{type_name, type_name_of_val};
+
+use super::Call;
+use super::foreign::ForeignCall;
+use super::launch::Launch;
+use super::racy::Racy;
+use crate::base::error::{Error, Result};
+use crate::base::lock::lock;
+
+/// The generated function that has made a launch or a library call.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin(fn() -> &'static str);
+
+impl Origin {
+    /// The function whose body holds this closure.
+    #[inline]
+    pub fn of<Closure>(_: Closure) -> Self {
+        Self(type_name::<Closure>)
+    }
+
+    /// Whether it is this function.
+    #[inline]
+    pub(super) fn is<F>(self, _: &F) -> bool {
+        self.0().strip_suffix("::{{closure}}") == Some(type_name::<F>())
+    }
+}
+
+/// What `s.launch` or `s.call` takes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel or a library call with its arguments"
+)]
+pub trait Work {
+    /// The function that has made it.
+    fn origin(&self) -> Origin;
+}
+
+impl Work for Launch<'_> {
+    #[inline]
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+}
+
+impl<const R: usize, const E: u64, const T: usize, const L: u32, const U: usize, const M: u32> Work
+    for Racy<'_, R, E, T, L, U, M>
+{
+    fn origin(&self) -> Origin {
+        self.0.origin
+    }
+}
+
+impl<const CAPTURE: bool> Work for ForeignCall<'_, CAPTURE> {
+    fn origin(&self) -> Origin {
+        self.0.origin
+    }
+}
+
+/// Gives `work`, which `function` has returned in a body that stays on the device.
+///
+/// # Errors
+///
+/// If the function is a wrapper. It has run already, so the host cannot take over.
+#[track_caller]
+#[inline]
+pub fn declared<F, W: Work>(call: &Call<'_>, function: &F, work: W) -> Result<W> {
+    if work.origin().is(function) {
+        Ok(work)
+    } else {
+        Err(wrapped(call, type_name_of_val(function)))
+    }
+}
+
+#[cold]
+#[track_caller]
+fn wrapped(call: &Call<'_>, function: &str) -> Error {
+    let message = format!(
+        "[unsupported] this body stays on the device, where `{function}` would run once for all \
+         trips; call the kernel that it wraps, or read the flag on the host with `let go = s.test(..)`"
+    );
+    let error = Error::argument(message).at(std::panic::Location::caller());
+    lock(&call.recorder).streams.lanes.outcome().note_refusal(&error);
+    error
+}

@@ -1,0 +1,110 @@
+//! Loops whose trips are all alike, of which the run time may record only a few.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use gpu_pipeline::{InOut, Launch};
+
+use crate::common::*;
+
+/// More calls than the run time needs to take a loop for steady.
+const CALLS: u32 = 12;
+const STEPS: [u32; 2] = [1, 2];
+
+#[test]
+fn every_trip_runs_and_an_event_stands_for_the_last() -> Result<()> {
+    #[gpu_pipeline]
+    fn relay(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>, trips: u8, k: u32) -> Result<()> {
+        let (s, t) = (gpu.stream(), gpu.stream());
+        let mut done = gpu.event();
+        for _ in 1..=trips {
+            s.launch(bump(&mut x, STEPS[0] * k), x.len());
+            s.launch(bump(&mut x, STEPS[1]), Grid::blocks(1).block(32));
+            done = s.record();
+        }
+        t.wait(done);
+        t.launch(gather(&x, &mut y), 4);
+        Ok(())
+    }
+
+    for gpu in gpus().take(3) {
+        let (mut x, mut y) = (gpu.zeros(4)?, gpu.zeros(4)?);
+        for _ in 0..CALLS {
+            relay(&gpu, &mut x, &mut y, 20, 3)?;
+        }
+        assert_eq!(y.to_vec()?, [100 * CALLS * (CALLS + 1) / 2; 4]);
+    }
+    Ok(())
+}
+
+static COUNT: AtomicU32 = AtomicU32::new(0);
+
+fn counted(x: InOut<'_, u32>, k: u32) -> Launch<'_> {
+    COUNT.fetch_add(1, Ordering::Relaxed);
+    bump(x, k)
+}
+
+#[test]
+fn a_wrapper_or_an_operator_runs_on_every_trip_or_is_an_error() -> Result<()> {
+    #[derive(Clone, Copy)]
+    struct Noisy;
+
+    impl std::ops::Neg for Noisy {
+        type Output = u32;
+
+        fn neg(self) -> u32 {
+            COUNT.fetch_add(1, Ordering::Relaxed);
+            1
+        }
+    }
+
+    #[gpu_pipeline]
+    fn on_host(gpu: &Gpu, x: &mut Device<u32>, noisy: Noisy) -> Result<()> {
+        let s = gpu.stream();
+        for _ in 0..20 {
+            s.launch(counted(&mut x, 1), 1);
+        }
+        for _ in 0..20 {
+            s.launch(bump(&mut x, -noisy), 1);
+        }
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn on_device(gpu: &Gpu, go: &Device<u32>, x: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            s.launch(counted(&mut x, 1), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(1)?;
+    for _ in 0..CALLS {
+        on_host(&gpu, &mut x, Noisy)?;
+    }
+    assert_eq!((COUNT.load(Ordering::Relaxed), x.to_vec()?[0]), (40 * CALLS, 40 * CALLS));
+    for go in [0, 1] {
+        let error = on_device(&gpu, &gpu.upload(&[go])?, &mut x).unwrap_err();
+        assert!(error.to_string().contains("would run once for all trips"), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_generic_kernel_is_no_wrapper() -> Result<()> {
+    #[gpu_pipeline]
+    fn halve(gpu: &Gpu, go: &Device<u32>, x: &mut Device<f32>) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            s.launch(gpu_pipeline_kernels::scale(&mut x, 0.5), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.upload(&[3.0])?;
+    halve(&gpu, &gpu.upload(&[1])?, &mut x)?;
+    assert_eq!(x.to_vec()?, [1.5]);
+    Ok(())
+}

@@ -16,7 +16,6 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
 use super::{Site, Stream};
 use crate::base::error::Result;
-use crate::base::lock::lock;
 use crate::memory::Space;
 use crate::segment::Access;
 use crate::tracking::allocation::Blank;
@@ -95,7 +94,7 @@ impl<'s, 'c> Control<'s, 'c> {
             if let Ok(Ok(())) = catch_unwind(AssertUnwindSafe(|| self.record(&mut body))) {
                 return self.end();
             }
-            lock(&self.stream.call.recorder).discard_bodies();
+            self.stream.call.recorder.lock().discard_bodies();
             self.pass(Look::Undo, None, &mut body)?;
         }
         loop {
@@ -166,7 +165,7 @@ impl<'s, 'c> Control<'s, 'c> {
 
     #[track_caller]
     fn end(&self) -> Result<()> {
-        if self.swaps.is_empty() && !lock(&self.stream.call.recorder).streams.is_body_exposed() {
+        if self.swaps.is_empty() && !self.stream.call.recorder.lock().streams.is_body_exposed() {
             return self.stream.end_test();
         }
         // The proof does not know all that the body uses, so the buffers order it with other steps.
@@ -177,7 +176,7 @@ impl<'s, 'c> Control<'s, 'c> {
 
     /// Whether no program could tell an exchange of two buffers' contents from a swap.
     fn can_exchange(&self, [a, b]: &[Region; 2]) -> bool {
-        let recorder = lock(&self.stream.call.recorder);
+        let recorder = self.stream.call.recorder.lock();
         let gpu = &recorder.streams.lane(self.stream.index).gpu;
         let is_plain = |region: &Region| {
             region.extent.space == Space::Device

@@ -19,20 +19,19 @@ pub(crate) mod window;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 pub use self::control::{Control, Form};
 pub use self::marked::Marked;
-use self::recorder::{Gap, LaneIndex, Recorder};
+use self::recorder::{Gap, LaneIndex, Locked, Recorder};
 use self::run::{Invitation, Joined, Manner};
 pub use self::scope::Scope;
 pub use self::stream::{Event, Pitched, Stream};
 use self::tasks::Tasks;
 use crate::backend::probe;
 use crate::base::error::Result;
-use crate::base::lock::lock;
 use crate::segment::StreamIndex;
 use crate::tracking::gpu::Gpu;
 
@@ -40,7 +39,7 @@ type Site = &'static Location<'static>;
 
 thread_local! {
     /// Recorders whose tables have already grown, so that recording allocates nothing.
-    static SPARE_RECORDERS: RefCell<Vec<Arc<Mutex<Recorder>>>> = const { RefCell::new(Vec::new()) };
+    static SPARE_RECORDERS: RefCell<Vec<Arc<Locked>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What the macro knows about a pipeline.
@@ -57,7 +56,7 @@ pub struct Info {
 /// A running call. If it is dropped before [`Self::finish`], it waits for all of its work.
 pub struct Call<'g> {
     /// Shared with the caller, if this call has joined it.
-    recorder: Arc<Mutex<Recorder>>,
+    recorder: Arc<Locked>,
     info: &'static Info,
     /// The recorder's lane for each `&Gpu` parameter.
     lanes: SmallVec<[LaneIndex; 2]>,
@@ -124,10 +123,10 @@ impl<'g> Call<'g> {
         Ok(call)
     }
 
-    fn fresh_recorder(info: &'static Info) -> Arc<Mutex<Recorder>> {
+    fn fresh_recorder(info: &'static Info) -> Arc<Locked> {
         let spare = SPARE_RECORDERS.try_with(|spares| spares.borrow_mut().pop());
         let recorder = spare.ok().flatten().unwrap_or_else(Recorder::new);
-        lock(&recorder).begin(info);
+        recorder.lock().begin(info);
         recorder
     }
 
@@ -291,7 +290,7 @@ impl<'g> Call<'g> {
         probe::may_panic();
         self.stop_delegating();
         let site = Location::caller();
-        let mut recorder = lock(&self.recorder);
+        let mut recorder = self.recorder.lock();
         recorder.reach(site);
         action(&mut recorder, site).map_err(|error| error.at(site))
     }
@@ -313,7 +312,7 @@ impl<'g> Call<'g> {
 
     /// Whether the steps are going into the body of a test that the device controls.
     pub(crate) fn is_in_body(&self) -> bool {
-        lock(&self.recorder).streams.is_in_body()
+        self.recorder.lock().streams.is_in_body()
     }
 
     #[inline]
@@ -326,7 +325,7 @@ impl<'g> Call<'g> {
     fn drain_unless_finished(&self) {
         self.stop_delegating();
         if !self.finished.get() {
-            lock(&self.recorder).abandon();
+            self.recorder.lock().abandon();
         }
     }
 }
@@ -342,7 +341,7 @@ impl Drop for Call<'_> {
             }
             joined.end();
         } else {
-            lock(&self.recorder).end();
+            self.recorder.lock().end();
             // While the thread is ending there is no list, and the recorder is simply dropped.
             let keep =
                 |spares: &RefCell<Vec<_>>| spares.borrow_mut().push(Arc::clone(&self.recorder));

@@ -10,7 +10,6 @@ use super::foreign::ForeignCall;
 use super::launch::Launch;
 use super::racy::Racy;
 use crate::base::error::{Error, Result};
-use crate::base::lock::lock;
 
 /// The generated function that has made a launch or a library call.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +82,6 @@ fn wrapped(call: &Call<'_>, function: &str) -> Error {
          trips; call the kernel that it wraps, or read the flag on the host with `let go = s.test(..)`"
     );
     let error = Error::argument(message).at(std::panic::Location::caller());
-    lock(&call.recorder).streams.lanes.outcome().note_refusal(&error);
+    call.recorder.lock().streams.lanes.outcome().note_refusal(&error);
     error
 }

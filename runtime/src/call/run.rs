@@ -5,15 +5,14 @@
 //! all, and hand its buffers to any thread, so the caller first [exposes](Recorder::expose) them.
 
 use std::cell::{Cell, RefCell};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::recorder::{Gap, Label, LaneIndex, Point, Purpose, Recorder};
+use super::recorder::{Gap, Label, LaneIndex, Locked, Point, Purpose, Recorder};
 use super::{Info, Site};
 use crate::backend::Priority;
 use crate::base::error::Result;
-use crate::base::lock::lock;
 use crate::faults::Outcome;
 use crate::segment::StreamIndex;
 use crate::tracking::capture::Capture;
@@ -26,7 +25,7 @@ thread_local! {
 }
 
 pub(super) struct Invitation {
-    pub recorder: Arc<Mutex<Recorder>>,
+    pub recorder: Arc<Locked>,
     pub manner: Manner,
 
     /// The number of calls that the callee is inside.
@@ -45,11 +44,13 @@ pub(super) enum Manner {
 
 impl Invitation {
     /// Puts it on the thread, and gives the one that it replaces.
+    #[inline]
     pub fn issue(self) -> Option<Self> {
         replace_invitation(Some(self))
     }
 }
 
+#[inline]
 pub(super) fn replace_invitation(invitation: Option<Invitation>) -> Option<Invitation> {
     // While the thread is ending, callees are simply not invited.
     INVITATION.try_with(|slot| slot.replace(invitation)).ok().flatten()
@@ -57,6 +58,7 @@ pub(super) fn replace_invitation(invitation: Option<Invitation>) -> Option<Invit
 
 /// Notes whether the callee that is returning may have left an `#[out]` parameter unwritten, and
 /// returns the last such note.
+#[inline]
 pub(super) fn note_broken_promise(is_broken: bool) -> bool {
     BROKE_PROMISE.replace(is_broken)
 }
@@ -78,9 +80,10 @@ pub(super) struct Joined {
 
 impl Joined {
     /// Takes the thread's invitation, if there is one and this pipeline can use it.
+    #[inline]
     pub fn accept(info: &Info) -> Option<Self> {
         let invitation = replace_invitation(None)?;
-        let mut recorder = lock(&invitation.recorder);
+        let mut recorder = invitation.recorder.lock();
         let streams = &mut recorder.streams;
         let address = |capture: &Arc<Capture>| capture.address;
         if streams.lanes.capture.as_ref().map(address) != Capture::current().as_ref().map(address) {
@@ -103,7 +106,7 @@ impl Joined {
         Some(Self { invitation, start, was_eager, graph_depth, callers_outcome, opened })
     }
 
-    pub fn recorder(&self) -> &Arc<Mutex<Recorder>> {
+    pub fn recorder(&self) -> &Arc<Locked> {
         &self.invitation.recorder
     }
 
@@ -188,8 +191,9 @@ impl Joined {
     }
 
     /// Gives the recorder and the thread back to the caller.
+    #[inline]
     pub fn end(self) {
-        let mut recorder = lock(&self.invitation.recorder);
+        let mut recorder = self.invitation.recorder.lock();
         let lanes = &mut recorder.streams.lanes;
         lanes.eager = self.was_eager || lanes.iter().any(|lane| lane.gpu.0.eager);
         lanes.graph_depth = self.graph_depth;

@@ -5,7 +5,6 @@ use super::tasks::Tasks;
 use super::{Call, Event, Stream};
 use crate::backend::Priority;
 use crate::base::error::Result;
-use crate::base::lock::lock;
 use crate::memory::element::Element;
 use crate::tracking::allocation::{Blank, bytes_for};
 use crate::tracking::buffer::{Device, Pinned};
@@ -46,7 +45,7 @@ impl<'c> Scope<'c> {
     pub fn tasks(self, index: u16) -> Result<Stream<'c>> {
         let stream = self.stream(index)?;
         self.call.tasks.replace(Some(Box::new(Tasks::new(stream.index))));
-        lock(&self.call.recorder).begin_tasks(stream.index);
+        self.call.recorder.lock().begin_tasks(stream.index);
         Ok(stream)
     }
 

@@ -9,7 +9,6 @@ use super::run::{self, Invitation, Manner};
 use super::tasks::Touch;
 use super::{Call, Marked, Site};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::lock::lock;
 use crate::call::foreign::ForeignCall;
 use crate::call::grid::IntoGrid;
 use crate::call::racy::Launchable;
@@ -155,7 +154,7 @@ impl<'c> Stream<'c> {
     #[track_caller]
     #[must_use = "an event orders nothing until something waits for it"]
     pub fn record(&self) -> Event<'c> {
-        let point = lock(&self.call.recorder).streams.record(self.index, Location::caller());
+        let point = self.call.recorder.lock().streams.record(self.index, Location::caller());
         Event { call: self.call, point }
     }
 
@@ -174,7 +173,7 @@ impl<'c> Stream<'c> {
     #[track_caller]
     pub(crate) fn wait_or_drain(&self, event: Event<'c>) {
         if let Err(error) = self.wait(event) {
-            let mut recorder = lock(&self.call.recorder);
+            let mut recorder = self.call.recorder.lock();
             recorder.streams.lanes.outcome().note_refusal(&error);
             recorder.abandon();
         }
@@ -219,7 +218,7 @@ impl<'c> Stream<'c> {
     #[doc(hidden)]
     #[track_caller]
     pub fn begin_else(&self) -> Result<()> {
-        lock(&self.call.recorder).streams.begin_else(Location::caller());
+        self.call.recorder.lock().streams.begin_else(Location::caller());
         Ok(())
     }
 
@@ -253,7 +252,7 @@ impl<'c> Stream<'c> {
         })?;
         let _outer = Reinstate(invitation.issue());
         let result = body();
-        lock(&self.call.recorder).end_run(depth, marks, Location::caller());
+        self.call.recorder.lock().end_run(depth, marks, Location::caller());
         if run::note_broken_promise(false) && result.is_ok() {
             let message = format!(
                 "`{callee}` returned `Ok` from within a macro, where its `#[out]` parameters may be \

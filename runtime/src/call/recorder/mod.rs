@@ -32,7 +32,7 @@ mod spares;
 mod steps;
 mod streams;
 
-use std::sync::{Arc, Mutex, TryLockError, Weak};
+use std::sync::{Arc, Weak};
 
 pub(super) use self::buffers::key;
 use self::chunks::{Chunks, Cutting, LoopId};
@@ -57,9 +57,12 @@ use crate::tracking::publisher::Publisher;
 use crate::tracking::ticket::Ticket;
 use crate::tracking::timestamp::Timestamp;
 
+/// A recorder is behind a lock only so that another thread can make it [publish](Publisher). Its own
+/// thread takes the lock for every step and all but never waits, so this is the kind that is cheapest
+/// to release.
+pub(super) type Locked = spin::mutex::SpinMutex<Recorder, spin::Yield>;
+
 /// The state of one call and of the pipelines that join it. Its tables are kept for the next call.
-///
-/// It is behind a lock only so that another thread can make it [publish](Publisher).
 pub(super) struct Recorder {
     pub streams: Streams,
     outgoing: Outgoing,
@@ -73,11 +76,11 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn new() -> Arc<Mutex<Self>> {
-        Arc::new_cyclic(|this: &Weak<Mutex<Self>>| {
+    pub fn new() -> Arc<Locked> {
+        Arc::new_cyclic(|this: &Weak<Locked>| {
             let (streams, awaited, spares, chunks, repeats, gaps) = Default::default();
             let outgoing = Outgoing::new(this.clone());
-            Mutex::new(Self {
+            Locked::new(Self {
                 streams,
                 outgoing,
                 awaited,
@@ -344,13 +347,9 @@ impl Recorder {
     }
 }
 
-impl Publisher for Mutex<Recorder> {
+impl Publisher for Locked {
     fn try_publish(&self) -> Option<Vec<Arc<Ticket>>> {
-        let mut recorder = match self.try_lock() {
-            Ok(recorder) => recorder,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return None,
-        };
+        let mut recorder = self.try_lock()?;
         let published = recorder.publish(Ending::Requested).and_then(|()| {
             let Recorder { spares, streams, outgoing, .. } = &mut *recorder;
             spares.release_everything(streams, outgoing)

@@ -78,7 +78,13 @@ impl Outgoing {
 
     pub fn expose_one(&mut self, slot: Slot, state: &mut State, writes: bool) {
         let entry = &mut self.buffers[slot];
+        let before = entry.allocation.version();
         entry.allocation.expose(state, Exposure { call: self.call.clone(), writes });
+        // The call need not look at the buffer again for a change of its own.
+        let checks = entry.usages.iter_mut().filter_map(|usage| usage.checked.as_mut());
+        for (seen, _) in checks.filter(|(seen, _)| *seen == before || before == 0) {
+            *seen = entry.allocation.version();
+        }
         entry.exposure = Some(writes);
         self.exposed.insert(slot);
     }

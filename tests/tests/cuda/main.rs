@@ -25,7 +25,7 @@ fn cuda() -> Gpu {
 fn on_every_path(test: impl Fn(&Gpu) -> Result<()>) {
     test(&Gpu::cpu()).unwrap();
     test(&open_measuring_without("").unwrap()).unwrap();
-    for disabled in ["", "graphs", "pdl", "conditional", "unroll", "helpers", "staging"] {
+    for disabled in ["", "graphs", "pdl", "conditional", "unroll", "helpers", "staging", "repeat"] {
         println!("disabled: {disabled:?}");
         test(&open_without(disabled).unwrap()).unwrap();
     }

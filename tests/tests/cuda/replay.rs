@@ -269,3 +269,18 @@ fn timestamps_are_part_of_a_graph_and_each_launch_has_its_own() -> Result<()> {
     assert!(calls.windows(2).all(|pair| !pair[1][0].since(&pair[0][1]).unwrap().is_zero()));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_steady_loop_of_alike_trips_becomes_one_graph() -> Result<()> {
+    for (disabled, is_one) in [("", true), ("repeat", false)] {
+        let gpu = open_without(disabled)?;
+        let mut pair = Pair::new(&gpu, LEN)?;
+        (0..12).try_for_each(|_| pair.bounce(&gpu, 200, 1))?;
+        let [builds, patches, replays] = graphs(&gpu);
+        pair.bounce(&gpu, 200, 1)?;
+        assert_eq!(graphs(&gpu) == [builds, patches, replays + 1], is_one);
+        pair.check()?;
+    }
+    Ok(())
+}

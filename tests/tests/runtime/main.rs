@@ -13,6 +13,7 @@ mod layers;
 mod memory;
 mod model;
 mod pending;
+mod repeats;
 mod soak;
 mod steps;
 mod support;

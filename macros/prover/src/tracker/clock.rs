@@ -8,6 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::MemoryId;
+use super::owner::Owner;
 use super::releases::{Fence, Released, Releases};
 use crate::{Action, Thread, WARP};
 
@@ -150,6 +151,12 @@ impl Clock {
     #[inline(always)]
     pub fn stamp(&self, site: usize) -> Stamp {
         Stamp(self.now << 24 | (self.rank as u64) << 14 | site as u64)
+    }
+
+    /// The running thread, as the owner of a cell.
+    #[inline(always)]
+    pub fn owner(&self) -> Option<Owner> {
+        Owner::new(self.stamp(0))
     }
 
     /// Whether the running thread made an access, or has since met the thread that did.

@@ -7,6 +7,7 @@
 //! until it meets a barrier, and a thread until it meets a barrier or a warp operation.
 
 mod clock;
+mod owner;
 mod releases;
 mod shadow;
 
@@ -111,6 +112,13 @@ impl Tracker {
     /// The running thread reads.
     #[inline(always)]
     pub fn read(&mut self, touch: Touch) {
+        if !self.memories[touch.memory.0].read_as_owner(touch, &self.clock) {
+            self.record_read(touch);
+        }
+    }
+
+    #[inline(never)]
+    fn record_read(&mut self, touch: Touch) {
         let (shadow, clock) = (&mut self.memories[touch.memory.0], &mut self.clock);
         let (mut race, mut is_garbage) = (None, false);
         for cell in shadow.cells(touch.offset, touch.size) {
@@ -124,6 +132,13 @@ impl Tracker {
     /// The running thread replaces the bytes `old` with `new`.
     #[inline(always)]
     pub fn write(&mut self, touch: Touch, old: &[u8], new: &[u8]) {
+        if !self.memories[touch.memory.0].write_as_owner(touch, &self.clock) {
+            self.record_write(touch, old, new);
+        }
+    }
+
+    #[inline(never)]
+    fn record_write(&mut self, touch: Touch, old: &[u8], new: &[u8]) {
         let (shadow, clock) = (&mut self.memories[touch.memory.0], &mut self.clock);
         let (cells, mut race) = (shadow.cells(touch.offset, touch.size), None);
         let width = shadow.cell_size();
@@ -145,7 +160,7 @@ impl Tracker {
     }
 
     /// The running thread makes an atomic access.
-    #[inline(always)]
+    #[inline(never)]
     pub fn atomic(&mut self, touch: Touch, action: Action) {
         let (shadow, clock) = (&mut self.memories[touch.memory.0], &mut self.clock);
         let (mut race, mut is_garbage) = (None, false);

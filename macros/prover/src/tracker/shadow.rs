@@ -5,12 +5,16 @@
 //! that races with any read races with that one. The same goes for each other kind of access.
 //! Only fences can order a write after that read and not after the rest, so for a kernel with
 //! fences the rest are kept too.
+//!
+//! A buffer's cell gets these records only once its [`Owner`] cannot describe it.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::Touch;
 use super::clock::{Clock, Stamp};
+use super::owner::Owner;
 use crate::Action;
 
 /// A kind of earlier access.
@@ -43,6 +47,8 @@ pub struct Shadow {
     pub element_size: Option<usize>,
     /// A cell has `1 << shift` bytes: as many as every access so far allows.
     shift: u32,
+    /// For a buffer, the [`Owner`] of each cell. It too is made from zeroed pages.
+    owners: Vec<u64>,
     /// For each kind of record, a stamp or zero for each cell. A table is made at its first use,
     /// from zeroed pages, so that the cost follows the elements that are touched.
     oldest: [Vec<u64>; 5],
@@ -58,6 +64,7 @@ impl Shadow {
             bytes,
             element_size,
             shift,
+            owners: vec![Owner::NOBODY.0; if element_size.is_some() { bytes >> shift } else { 0 }],
             oldest: Default::default(),
             others: Default::default(),
             unwritten,
@@ -69,20 +76,70 @@ impl Shadow {
         1 << self.shift
     }
 
-    /// The cells that make up these bytes.
+    /// Notes a read of one whole cell by its owner, and says whether that is what this is.
+    #[inline(always)]
+    pub fn read_as_owner(&mut self, touch: Touch, clock: &Clock) -> bool {
+        let may_be_garbage = !self.unwritten.is_empty();
+        self.change_owner(touch, |owner| {
+            if may_be_garbage && !owner.has_written() {
+                return None;
+            }
+            owner.after_read(clock.owner()?, touch.site)
+        })
+    }
+
+    /// The same for a write.
+    #[inline(always)]
+    pub fn write_as_owner(&mut self, touch: Touch, clock: &Clock) -> bool {
+        self.change_owner(touch, |owner| owner.after_write(clock.owner()?, touch.site))
+    }
+
+    #[inline(always)]
+    fn change_owner(&mut self, touch: Touch, change: impl Fn(Owner) -> Option<Owner>) -> bool {
+        let is_one_cell = touch.size == self.cell_size() && touch.offset & (touch.size - 1) == 0;
+        if is_one_cell
+            && let Some(word) = self.owners.get_mut(touch.offset >> self.shift)
+            && let Some(owner) = change(Owner(*word))
+        {
+            *word = owner.0;
+            return true;
+        }
+        false
+    }
+
+    /// Moves what a cell's owner has done into the records.
+    #[inline(always)]
+    fn disown(&mut self, cell: usize) {
+        let Some(word) = self.owners.get_mut(cell) else { return };
+        let owner = Owner(std::mem::replace(word, Owner::RECORDS.0));
+        if owner == Owner::RECORDS {
+            return;
+        }
+        for (record, stamp) in [Record::Read, Record::Write].into_iter().zip(owner.stamps()) {
+            if let Some(stamp) = stamp {
+                self.replace(record, cell, stamp);
+            }
+        }
+    }
+
+    /// The cells that make up these bytes, with all their accesses in the records.
     #[inline(always)]
     pub fn cells(&mut self, offset: usize, size: usize) -> Range<usize> {
         let fits = (offset | size).trailing_zeros();
         if fits < self.shift {
             self.split(fits);
         }
-        offset >> self.shift..(offset + size) >> self.shift
+        let cells = offset >> self.shift..(offset + size) >> self.shift;
+        for cell in cells.clone() {
+            self.disown(cell);
+        }
+        cells
     }
 
     #[cold]
     fn split(&mut self, shift: u32) {
         let parts = 1 << (self.shift - shift);
-        for table in &mut self.oldest {
+        for table in self.oldest.iter_mut().chain([&mut self.owners]) {
             *table = table.iter().flat_map(|&stamp| std::iter::repeat_n(stamp, parts)).collect();
         }
         for ((record, cell), stamps) in std::mem::take(&mut self.others) {
@@ -131,9 +188,11 @@ impl Shadow {
             .iter()
             .flat_map(|run| run.start.div_ceil(self.cell_size())..run.end >> self.shift);
         let mut runs = Vec::<Range<usize>>::new();
-        for start in
-            cells.filter(|&cell| self.is_garbage(cell, clock)).map(|cell| cell << self.shift)
-        {
+        let is_unwritten = |&cell: &usize| match Owner(self.owners[cell]) {
+            Owner::RECORDS => self.is_garbage(cell, clock),
+            owner => !owner.has_written(),
+        };
+        for start in cells.filter(is_unwritten).map(|cell| cell << self.shift) {
             match runs.last_mut() {
                 Some(last) if last.end == start => last.end += self.cell_size(),
                 _ => runs.push(start..start + self.cell_size()),

@@ -142,15 +142,22 @@ impl Watch {
 
     /// Reports a read or an atomic access. The watch is on.
     #[inline(never)]
-    pub(crate) fn access(self, address: usize, size: usize, action: Action, site: &'static Site) {
-        let (mut tracker, touch) = self.touch(address, size, site);
+    pub(crate) fn access<T>(self, place: *const T, action: Action, site: &'static Site) {
+        let (mut tracker, touch) = self.touch(place.addr(), size_of::<T>(), site);
         if action == Action::Read { tracker.read(touch) } else { tracker.atomic(touch, action) }
     }
 
-    /// Reports that the bytes `old` are about to become `new`. The watch is on.
+    /// Reports that a place is about to get a value. The watch is on.
+    ///
+    /// # Safety
+    ///
+    /// `place` points to a valid `T` in the watched memory.
     #[inline(never)]
-    pub(crate) fn write(self, old: &[u8], new: &[u8], site: &'static Site) {
-        let (mut tracker, touch) = self.touch(old.as_ptr().addr(), old.len(), site);
+    pub(crate) unsafe fn write<T>(self, place: *const T, value: T, site: &'static Site) {
+        let (mut tracker, touch) = self.touch(place.addr(), size_of::<T>(), site);
+        // SAFETY: both are valid, and watched memory holds only `Data`, which has no padding.
+        let bytes = |at: *const T| unsafe { std::slice::from_raw_parts(at.cast(), size_of::<T>()) };
+        let (old, new) = (bytes(place), bytes(&raw const value));
         tracker.write(touch, old, new);
     }
 

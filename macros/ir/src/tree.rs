@@ -174,7 +174,8 @@ entries! {
         Any,
         /// `variable @ inner`.
         Bind { variable: VariableId, inner: Box<Pattern> },
-        /// Some fields of a struct or a tuple, or items of an array, by name or number.
+        /// Some fields of a struct or a tuple, or items of an array, by name or number. Those of a
+        /// reference are references.
         Fields { fields: Vec<(String, Pattern)> },
         /// `Some(content)`.
         Some { content: Box<Pattern> },
@@ -182,6 +183,8 @@ entries! {
         None,
         /// `&target`, which always matches.
         Behind { target: Box<Pattern>, site: SiteId },
+        /// `inner`, which tests a value, or what a reference to one points to.
+        Tested { inner: Box<Pattern>, site: SiteId },
         /// `inner`, after the coercion of a reference to a slice.
         AsSlice { inner: Box<Pattern> },
         /// Values for which `value math bound` holds, for each pair: a constant or a range.
@@ -236,8 +239,21 @@ impl Pattern {
     pub(crate) fn has_alternatives(&self) -> bool {
         match self {
             Self::Either { .. } => true,
-            Self::Bind { inner, .. } | Self::Some { content: inner } => inner.has_alternatives(),
+            Self::Bind { inner, .. }
+            | Self::Some { content: inner }
+            | Self::Tested { inner, .. } => inner.has_alternatives(),
             Self::Fields { fields } => fields.iter().any(|(_, inner)| inner.has_alternatives()),
+            _ => false,
+        }
+    }
+
+    /// Whether testing it may read through a reference.
+    pub(crate) fn may_load(&self) -> bool {
+        match self {
+            Self::Tested { .. } => true,
+            Self::Bind { inner, .. } | Self::Some { content: inner } => inner.may_load(),
+            Self::Fields { fields } => fields.iter().any(|(_, inner)| inner.may_load()),
+            Self::Either { alternatives } => alternatives.iter().any(Self::may_load),
             _ => false,
         }
     }

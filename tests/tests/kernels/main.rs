@@ -15,5 +15,6 @@ mod host_cpp;
 mod language;
 mod launching;
 mod operators;
+mod patterns;
 mod twins;
 mod types;

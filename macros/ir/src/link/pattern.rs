@@ -1,7 +1,7 @@
 //! Patterns. Each is a test without effects, and then the binding of its variables.
 
-use super::{Linked, Linker};
-use crate::tree::{Bound, Expr, Pattern};
+use super::{ILL_TYPED, Linked, Linker};
+use crate::tree::{Bound, Expr, Pattern, SiteId};
 use crate::{Math, Statement, Type, Value};
 
 impl<'f> Linker<'f> {
@@ -39,9 +39,19 @@ impl<'f> Linker<'f> {
                     terms.push(self.is_some(value)?);
                 }
                 for (name, inner) in fields {
-                    let part = self.named_part(value, name)?;
+                    let part = self.matched_part(value, name)?;
                     terms.push(self.tally(inner, part, ty)?);
                 }
+            }
+            Pattern::Tested { inner, site } => {
+                let value = self.tested(value, *site)?;
+                terms.push(self.tally(inner, value, ty)?);
+            }
+            // The content of `None` is no reference to read through.
+            Pattern::Some { content: inner } if inner.may_load() => {
+                let (is_some, content) = (self.is_some(value)?, self.part(value, 1)?);
+                let then = |linker: &mut Self| linker.tally(inner, content, ty);
+                terms.push(self.either(is_some, then, |linker| Ok(linker.integer(0, ty.clone())))?);
             }
             Pattern::Some { content: inner } => {
                 let (is_some, content) = (self.is_some(value)?, self.part(value, 1)?);
@@ -74,6 +84,38 @@ impl<'f> Linker<'f> {
         Ok(product)
     }
 
+    /// The innermost of some references to references. Any other value stays as it is.
+    fn peeled(&mut self, mut value: Value) -> Linked {
+        while matches!(self.ty(value), Type::Ref(target) if matches!(**target, Type::Ref(_))) {
+            value = self.load(value, None)?;
+        }
+        Ok(value)
+    }
+
+    /// A value, or what it points to.
+    fn tested(&mut self, value: Value, site: SiteId) -> Linked {
+        let value = self.peeled(value)?;
+        match self.ty(value) {
+            Type::Ref(_) => self.load(value, Some(self.site(site))),
+            _ => Ok(value),
+        }
+    }
+
+    /// A part of a value, or a reference to a part of what it points to.
+    fn matched_part(&mut self, whole: Value, name: &'f str) -> Linked {
+        let whole = self.peeled(whole)?;
+        let Type::Ref(target) = self.ty(whole) else { return self.named_part(whole, name) };
+        match (&**target, name.parse()) {
+            (Type::Array(..), Ok(n)) => {
+                let (items, n) = (self.as_slice(whole)?, self.size(n));
+                self.element(items, n)
+            }
+            // The macro cannot tell whether this is an array's item or a struct's field.
+            (Type::Unknown, Ok(_)) => Err(ILL_TYPED),
+            _ => self.field_reference(whole, name),
+        }
+    }
+
     pub(super) fn is_some(&mut self, option: Value) -> Linked {
         let is_some = self.part(option, 0)?;
         if *self.ty(is_some) == Type::Unknown {
@@ -101,14 +143,21 @@ impl<'f> Linker<'f> {
             }
             Pattern::Fields { fields } => {
                 return fields.iter().try_for_each(|(name, inner)| {
-                    let part = self.named_part(value, name)?;
+                    let part = self.matched_part(value, name)?;
                     self.bind(inner, part)
                 });
             }
             Pattern::Some { content } => (content, self.part(value, 1)?),
             Pattern::Behind { target, site } => (target, self.load(value, Some(self.site(*site)))?),
+            Pattern::Tested { inner, site } if !matches!(**inner, Pattern::Compare { .. }) => {
+                (inner, self.tested(value, *site)?)
+            }
             Pattern::AsSlice { inner } => (inner, self.as_slice(value)?),
-            Pattern::Any | Pattern::None | Pattern::Compare { .. } | Pattern::Either { .. } => {
+            Pattern::Any
+            | Pattern::None
+            | Pattern::Tested { .. }
+            | Pattern::Compare { .. }
+            | Pattern::Either { .. } => {
                 return Ok(());
             }
         };

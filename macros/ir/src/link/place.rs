@@ -106,13 +106,15 @@ impl<'f> Linker<'f> {
         match whole {
             Spot::Value(value) => self.named_part(value, name).map(Spot::Value),
             Spot::Constant(value) => self.named_part(value, name).map(Spot::Constant),
-            Spot::Memory(reference) => {
-                let Type::Ref(target) = self.ty(reference).clone() else { return Err(ILL_TYPED) };
-                let n = self.field_number(&target, name)?;
-                let ty = Type::Ref(target.part(n).ok_or(ILL_TYPED)?.clone().into());
-                Ok(Spot::Memory(self.emit(Op::Field(n), &[reference], ty)))
-            }
+            Spot::Memory(reference) => self.field_reference(reference, name).map(Spot::Memory),
         }
+    }
+
+    pub(super) fn field_reference(&mut self, whole: Value, name: &'f str) -> Linked {
+        let Type::Ref(target) = self.ty(whole).clone() else { return Err(ILL_TYPED) };
+        let n = self.field_number(&target, name)?;
+        let ty = Type::Ref(target.part(n).ok_or(ILL_TYPED)?.clone().into());
+        Ok(self.emit(Op::Field(n), &[whole], ty))
     }
 
     pub(super) fn named_part(&mut self, whole: Value, name: &'f str) -> Linked {

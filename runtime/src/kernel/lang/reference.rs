@@ -129,6 +129,40 @@ pub trait Variable: Sized {
 
 impl<T> Variable for T {}
 
+/// How a pattern takes a value apart. As with [`Variable`], a reference has inherent methods of the
+/// same names, which look through it.
+pub trait Matched: Copy {
+    /// Turns a reference to a reference into the inner one.
+    #[inline(always)]
+    fn gpu_peel(self) -> Self {
+        self
+    }
+    /// A part of a value, or a reference to a part of what a reference points to.
+    #[inline(always)]
+    fn gpu_part<F: Copy>(self, pick: impl Fn(&Self) -> &F) -> F {
+        *pick(&self)
+    }
+}
+
+impl<T: Copy> Matched for T {}
+
+impl<'a, T, A> Ref<'a, T, A> {
+    /// See [`Matched`].
+    #[inline(always)]
+    pub fn gpu_part<F>(self, pick: impl Fn(&T) -> &F) -> Ref<'a, F, A> {
+        field(self, pick)
+    }
+}
+
+impl<'a, T: Copy, A: Copy, B> Ref<'_, Ref<'a, T, A>, B> {
+    /// See [`Matched`].
+    #[inline(always)]
+    pub fn gpu_peel(self) -> Ref<'a, T, A> {
+        // SAFETY: a `Ref` points to a valid value. One that holds a reference is never watched.
+        unsafe { *self.0 }
+    }
+}
+
 /// A [`Ref`] or a [`Slice`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a reference")]
 pub trait Reference {
@@ -318,7 +352,7 @@ pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>, site: &'static Site) -> 
 #[inline(always)]
 pub(crate) fn load_as<T: Copy, A>(place: Ref<'_, T, A>, action: Action, site: &'static Site) -> T {
     if place.1.is_on() {
-        place.1.access(place.0.addr(), size_of::<T>(), action, site);
+        place.1.access(place.0, action, site);
     }
     // SAFETY: a `Ref` points to a valid `T`.
     unsafe { *place.0 }
@@ -348,11 +382,8 @@ impl<T: Copy, A: Readable> Receiver for Ref<'_, T, A> {
 #[inline(always)]
 pub fn store<T: Copy, A: Writable>(place: Ref<'_, T, A>, value: T, site: &'static Site) {
     if place.1.is_on() {
-        // A copy, so that `value` itself can stay in a register.
-        let copy = value;
-        // SAFETY: both are valid, and watched memory holds only `Data`, which has no padding.
-        let bytes = |at: *const T| unsafe { std::slice::from_raw_parts(at.cast(), size_of::<T>()) };
-        place.1.write(bytes(place.0), bytes(&raw const copy), site);
+        // SAFETY: a `Ref` points to a valid `T`, in the memory that its watch was made for.
+        unsafe { place.1.write(place.0, value, site) };
     }
     store_unwatched(place, value);
 }

@@ -3,9 +3,11 @@
 use gpu_pipeline_ir::tree;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Arm, BinOp, Expr, ExprBlock, ExprBreak, ExprIf, ExprMatch, ExprReturn, Pat};
 
 use super::names::TargetKind;
+use super::view::View;
 use super::{Body, Code, Dual, Matching, closure, error, expression, generated};
 
 impl Body {
@@ -85,7 +87,7 @@ impl Body {
         condition: &Expr,
         block: &syn::Block,
     ) -> syn::Result<(Code, Code)> {
-        let (condition, loads) = self.condition(condition)?;
+        let (condition, loads) = self.condition(condition, false)?;
         let mut block = self.block(block);
         if !loads.is_empty() {
             let rust = &block.rust;
@@ -94,27 +96,36 @@ impl Body {
         Ok((condition, block))
     }
 
-    /// A condition that may bind variables, and the Rust statements that finish binding them.
-    fn condition(&mut self, condition: &Expr) -> syn::Result<(Code, TokenStream)> {
+    /// A condition that may bind variables, and the Rust statements that finish binding them. It
+    /// `is_followed` if it is on the left of `&&`.
+    fn condition(
+        &mut self,
+        condition: &Expr,
+        is_followed: bool,
+    ) -> syn::Result<(Code, TokenStream)> {
         match condition {
             Expr::Binary(both) if binds(condition) => {
-                let (left, loads) = self.condition(&both.left)?;
+                let (left, loads) = self.condition(&both.left, true)?;
                 if !loads.is_empty() {
                     return error(&both.left, LATE_LOAD);
                 }
-                let (right, loads) = self.condition(&both.right)?;
+                let (right, loads) = self.condition(&both.right, is_followed)?;
                 Ok((expression::lazy(left, both.op, right), loads))
             }
             Expr::Let(syn::ExprLet { let_token, pat, expr, .. }) => {
-                let ((rust, value), mut matching) =
+                let ((mut rust, value), mut matching) =
                     (self.value(expr)?.boxed(), Matching::new(true));
-                let (rust_pattern, pattern) = self.pattern(pat, &mut matching)?.split();
-                let rust = matching.with_constants(rust);
+                matching.depth = self.reference_depth(&value);
+                let mut view =
+                    View::is_needed(pat, matching.depth, is_followed).then(View::default);
+                let (rust_pattern, pattern) =
+                    self.pattern_for(view.as_mut(), pat, &mut matching)?.split();
+                if let Some(view) = view {
+                    rust = view.of(&rust, pat.span());
+                }
+                let (rust, loads) = (matching.with_constants(rust), self.bind(&pattern, matching));
                 let rust = quote!(#let_token #rust_pattern = #rust);
-                Ok((
-                    Code { rust, tree: tree::Expr::Matches { pattern, value } },
-                    self.bind(matching),
-                ))
+                Ok((Code { rust, tree: tree::Expr::Matches { pattern, value } }, loads))
             }
             _ => Ok((self.value(condition)?, TokenStream::new())),
         }
@@ -122,24 +133,35 @@ impl Body {
 
     fn choice(&mut self, choice: &ExprMatch) -> syn::Result<Code> {
         let (mut rust, value) = self.value(&choice.expr)?.boxed();
-        let arms = choice.arms.iter().map(|arm| self.scoped(|body| body.arm(arm, &mut rust)));
+        let (depth, match_token) = (self.reference_depth(&value), choice.match_token);
+        let mut patterns = choice.arms.iter().map(pattern_and_guard);
+        let mut view = patterns
+            .any(|(pattern, guard)| View::is_needed(pattern, depth, guard.is_some()))
+            .then(View::default);
+        let arms = (choice.arms.iter())
+            .map(|arm| self.scoped(|body| body.arm(arm, &mut rust, depth, view.as_mut())));
         let (rust_arms, arms) = super::split_all(arms.collect::<syn::Result<_>>()?);
-        let match_token = choice.match_token;
+        if let Some(view) = view {
+            rust = view.of(&rust, match_token.span);
+        }
         let rust =
             quote_spanned!(generated(match_token.span)=> #match_token #rust { #(#rust_arms)* });
         Ok(Code { rust, tree: tree::Expr::Match { value, arms } })
     }
 
     /// The constants of the arm's pattern are added to the Rust of the value that is `matched`.
-    fn arm(&mut self, arm: &Arm, matched: &mut TokenStream) -> syn::Result<Dual<tree::Arm>> {
-        let (pattern, guard) = match &arm.pat {
-            Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard)),
-            pattern => (pattern, None),
-        };
-        let mut matching = Matching::new(true);
-        let (rust_pattern, pattern) = self.pattern(pattern, &mut matching)?.split();
+    fn arm(
+        &mut self,
+        arm: &Arm,
+        matched: &mut TokenStream,
+        depth: Option<usize>,
+        view: Option<&mut View>,
+    ) -> syn::Result<Dual<tree::Arm>> {
+        let ((pattern, guard), mut matching) = (pattern_and_guard(arm), Matching::new(true));
+        matching.depth = depth;
+        let (rust_pattern, pattern) = self.pattern_for(view, pattern, &mut matching)?.split();
         *matched = matching.with_constants(std::mem::take(matched));
-        let loads = self.bind(matching);
+        let loads = self.bind(&pattern, matching);
         let (rust_guard, guard) = match guard {
             Some(guard) if !loads.is_empty() => return error(guard, LATE_LOAD),
             guard => guard.map(|guard| self.value(guard)).transpose()?.map(Code::split).unzip(),
@@ -150,7 +172,15 @@ impl Body {
     }
 }
 
-const LATE_LOAD: &str = "a condition cannot follow a `&` pattern; bind the reference, and use `*`";
+const LATE_LOAD: &str =
+    "a condition cannot follow a `&` pattern within another; bind the reference, and use `*`";
+
+fn pattern_and_guard(arm: &Arm) -> (&Pat, Option<&Expr>) {
+    match &arm.pat {
+        Pat::Guard(guarded) => (&guarded.pat, Some(&guarded.guard)),
+        pattern => (pattern, None),
+    }
+}
 
 /// Whether a condition has a `let`.
 fn binds(condition: &Expr) -> bool {

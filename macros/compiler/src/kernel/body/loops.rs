@@ -75,8 +75,10 @@ impl Body {
         let (parts, target) = self.as_target(label.as_ref(), TargetKind::Loop, |body| {
             let mut matching = Matching::new(false);
             matching.may_bind_references = !matches!(unparenthesised(expr), Expr::Range(_));
-            let pattern = body.pattern(pat, &mut matching)?;
-            syn::Result::Ok((pattern, body.bind(matching), body.block(block)))
+            matching.depth = body.depth_in_items(&sequence);
+            let pattern = body.irrefutable(pat, &mut matching)?;
+            let loads = body.bind(&pattern.tree, matching);
+            syn::Result::Ok((pattern, loads, body.block(block)))
         });
         let (Dual { rust: binding, tree: pattern }, loads, block) = parts?;
         let (trip, body) = block.boxed();

@@ -17,7 +17,9 @@ mod operator;
 mod partial;
 mod pattern;
 mod place;
+mod references;
 mod statement;
+mod view;
 
 use gpu_pipeline_ir::tree::{self, Routine, Tree};
 use proc_macro2::{Span, TokenStream};
@@ -164,12 +166,13 @@ impl Body {
         for (pattern, declared) in all {
             let mut matching = Matching::new(false);
             matching.may_bind_references = matches!(declared, Some(Declared::Ref(..)));
-            let mut pattern = self.pattern(pattern, &mut matching)?;
+            matching.depth = matching.may_bind_references.then_some(0);
+            let mut pattern = self.irrefutable(pattern, &mut matching)?;
+            loads.extend(self.bind(&pattern.tree, matching));
             if let Some(Declared::Slice(..)) = declared {
                 pattern.tree = tree::Pattern::AsSlice { inner: pattern.tree.into() };
             }
             patterns.push(pattern);
-            loads.extend(self.bind(matching));
         }
         Ok((patterns, loads))
     }

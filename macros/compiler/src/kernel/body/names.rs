@@ -3,6 +3,8 @@
 //! A `macro_rules!` macro can put two of one name in scope, and only rustc can tell which of them a
 //! use means. So this guesses, and where there is a choice it has rustc confirm the guess.
 
+use std::collections::HashMap;
+
 use gpu_pipeline_ir::tree::{self, TargetId, VariableId};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -43,6 +45,8 @@ pub(super) enum TargetKind {
 pub(super) struct Names {
     /// All of the function's variables so far.
     all: Vec<tree::Variable>,
+    /// For each that may hold a reference, the least depth of one.
+    reference_depths: HashMap<VariableId, usize>,
     /// Innermost last, like the targets.
     in_scope: Vec<Variable>,
     targets: Vec<Target>,
@@ -63,6 +67,17 @@ impl Names {
 
     pub fn note_borrow(&mut self, variable: VariableId) {
         self.all[variable].borrowed = true;
+    }
+
+    /// The variable gets a value that may hold a reference at some depth.
+    pub fn note_reference(&mut self, variable: VariableId, depth: Option<usize>) {
+        if let Some(least) = self.reference_depth(variable).into_iter().chain(depth).min() {
+            self.reference_depths.insert(variable, least);
+        }
+    }
+
+    pub fn reference_depth(&self, variable: VariableId) -> Option<usize> {
+        self.reference_depths.get(&variable).copied()
     }
 
     pub fn in_scope(&self) -> &[Variable] {

@@ -1,7 +1,7 @@
 //! Patterns.
 
 use gpu_pipeline_ir::Math;
-use gpu_pipeline_ir::tree::{Bound, Pattern};
+use gpu_pipeline_ir::tree::{Bound, Pattern, VariableId};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, Lit, Pat, PatIdent, PatRange, PatStruct, Token};
 
 use super::names::Variable;
+use super::view::View;
 use super::{Body, Dual, error, generated, member_name, operation, runtime, unparenthesised};
 
 /// What a pattern needs besides itself.
@@ -16,6 +17,8 @@ use super::{Body, Dual, error, generated, member_name, operation, runtime, unpar
 pub(super) struct Matching {
     refutable: bool,
     pub may_bind_references: bool,
+    /// The least depth at which the value may hold a reference.
+    pub depth: Option<usize>,
     bindings: Vec<Variable>,
     /// The runtime's references do not match `&`, so such a pattern becomes a `let` that follows.
     loads: TokenStream,
@@ -29,6 +32,25 @@ impl Matching {
         Self { refutable, may_bind_references: refutable, ..Self::default() }
     }
 
+    pub fn is_refutable(&self) -> bool {
+        self.refutable
+    }
+
+    /// Translates one side of a `|`.
+    pub fn alternative<T>(
+        &mut self,
+        case: &Pat,
+        translate: impl FnOnce(&mut Self) -> syn::Result<T>,
+    ) -> syn::Result<T> {
+        let mut own = Self::new(true);
+        let translated = translate(&mut own)?;
+        if !own.bindings.is_empty() || !own.loads.is_empty() {
+            return error(case, "in a kernel, alternatives bind no variables; use two arms");
+        }
+        self.constants.extend(own.constants);
+        Ok(translated)
+    }
+
     /// The matched value, after the pattern's constants.
     pub fn with_constants(&self, value: TokenStream) -> TokenStream {
         let constants = &self.constants;
@@ -38,7 +60,8 @@ impl Matching {
 
 impl Body {
     /// Brings a pattern's variables into scope, and returns the Rust statements that complete it.
-    pub(super) fn bind(&mut self, matching: Matching) -> TokenStream {
+    pub(super) fn bind(&mut self, pattern: &Pattern, matching: Matching) -> TokenStream {
+        self.note_references(pattern, matching.depth);
         let may_be_reference = matching.may_bind_references;
         for variable in matching.bindings {
             self.names.bring_into_scope(Variable { may_be_reference, ..variable });
@@ -83,19 +106,48 @@ impl Body {
         Ok(Dual { rust: pattern.to_token_stream(), tree })
     }
 
+    /// A pattern that always matches, and so can leave its view to a `let` that follows.
+    pub(super) fn irrefutable(
+        &mut self,
+        pattern: &Pat,
+        matching: &mut Matching,
+    ) -> syn::Result<Dual<Pattern>> {
+        if !View::is_needed(pattern, matching.depth, false) {
+            return self.pattern(pattern, matching);
+        }
+        matching.may_bind_references = true;
+        let (mut view, at) = (View::default(), pattern.span());
+        let Dual { rust, tree } = self.pattern_for(Some(&mut view), pattern, matching)?;
+        let held = self.fresh_ident(at).into_token_stream();
+        let (value, loads) = (matching.with_constants(view.of(&held, at)), &matching.loads);
+        matching.loads = quote_spanned!(generated(at)=> let #rust = #value; #loads);
+        matching.constants.clear();
+        Ok(Dual { rust: held, tree })
+    }
+
+    /// The variable of a binding, without what follows its `@`.
+    pub(super) fn new_variable(
+        &mut self,
+        binding: &PatIdent,
+        matching: &mut Matching,
+    ) -> syn::Result<Dual<VariableId>> {
+        let PatIdent { by_ref, mutability, ident, .. } = binding;
+        if let Some(by_ref) = by_ref {
+            return error(by_ref, "a kernel's patterns bind by value; remove `ref`");
+        }
+        let new = self.names.add(ident, mutability.is_some());
+        let tree = new.id;
+        matching.bindings.push(new);
+        Ok(Dual { rust: quote!(#mutability #ident), tree })
+    }
+
     fn binding(
         &mut self,
         binding: &PatIdent,
         matching: &mut Matching,
     ) -> syn::Result<Dual<Pattern>> {
-        let PatIdent { by_ref, mutability, ident, subpat, .. } = binding;
-        if let Some(by_ref) = by_ref {
-            return error(by_ref, "a kernel's patterns bind by value; remove `ref`");
-        }
-        let new = self.names.add(ident, mutability.is_some());
-        let variable = new.id;
-        matching.bindings.push(new);
-        let (rust, inner) = match subpat {
+        let (name, variable) = self.new_variable(binding, matching)?.split();
+        let (rust, inner) = match &binding.subpat {
             Some((_, inner)) => {
                 let (rust, inner) = self.pattern(inner, matching)?.boxed();
                 (quote!(@ #rust), inner)
@@ -104,7 +156,7 @@ impl Body {
             None if matching.refutable => (quote!(@ _), Pattern::Any.into()),
             None => (quote!(), Pattern::Any.into()),
         };
-        Ok(Dual { rust: quote!(#mutability #ident #rust), tree: Pattern::Bind { variable, inner } })
+        Ok(Dual { rust: quote!(#name #rust), tree: Pattern::Bind { variable, inner } })
     }
 
     fn parts(
@@ -113,24 +165,13 @@ impl Body {
         matching: &mut Matching,
     ) -> syn::Result<Dual<Pattern>> {
         let (mut rust, mut fields) = (TokenStream::new(), Vec::new());
-        for (n, pattern) in parts.iter().enumerate() {
-            match pattern {
-                Pat::Rest(rest) if n + 1 == parts.len() => rest.to_tokens(&mut rust),
-                Pat::Rest(rest) => return error(rest, "in a kernel, `..` comes last in a pattern"),
-                Pat::Ident(PatIdent { subpat: Some((_, rest)), .. })
-                    if matches!(**rest, Pat::Rest(_)) =>
-                {
-                    return error(
-                        pattern,
-                        "a kernel cannot bind the rest of an array; use `&x[n..]`",
-                    );
-                }
-                _ => {
-                    let Dual { rust: part, tree } = self.pattern(pattern, matching)?;
-                    rust.extend(quote!(#part,));
-                    fields.push((n.to_string(), tree));
-                }
-            }
+        for (n, pattern) in listed(parts)?.into_iter().enumerate() {
+            let Dual { rust: part, tree } = self.pattern(pattern, matching)?;
+            rust.extend(quote!(#part,));
+            fields.push((n.to_string(), tree));
+        }
+        if let Some(Pat::Rest(rest)) = parts.last() {
+            rest.to_tokens(&mut rust);
         }
         Ok(Dual { rust, tree: Pattern::Fields { fields } })
     }
@@ -142,7 +183,7 @@ impl Body {
     ) -> syn::Result<Dual<Pattern>> {
         let (path, Dual { rust, mut tree }) = (&tuple.path, self.parts(&tuple.elems, matching)?);
         match &mut tree {
-            Pattern::Fields { fields } if ends_in(path, "Some") => {
+            Pattern::Fields { fields } if is_some(path) => {
                 let content = fields.pop().map_or(Pattern::Any, |(_, content)| content);
                 tree = Pattern::Some { content: content.into() };
             }
@@ -193,12 +234,7 @@ impl Body {
     ) -> syn::Result<Pattern> {
         let mut alternatives = Vec::new();
         for case in &cases.cases {
-            let mut own = Matching::new(true);
-            alternatives.push(self.pattern(case, &mut own)?.tree);
-            if !own.bindings.is_empty() || !own.loads.is_empty() {
-                return error(case, "in a kernel, alternatives bind no variables; use two arms");
-            }
-            matching.constants.extend(own.constants);
+            alternatives.push(matching.alternative(case, |own| self.pattern(case, own))?.tree);
         }
         Ok(Pattern::Either { alternatives })
     }
@@ -229,8 +265,51 @@ impl Body {
     }
 }
 
+/// The items of a tuple's or an array's pattern, without a last `..`.
+pub(super) fn listed(items: &Punctuated<Pat, Token![,]>) -> syn::Result<Vec<&Pat>> {
+    let mut items = Vec::from_iter(items);
+    items.pop_if(|last| matches!(last, Pat::Rest(_)));
+    for item in &items {
+        match item {
+            Pat::Rest(rest) => return error(rest, "in a kernel, `..` comes last in a pattern"),
+            Pat::Ident(PatIdent { subpat: Some((_, rest)), .. })
+                if matches!(**rest, Pat::Rest(_)) =>
+            {
+                return error(item, "a kernel cannot bind the rest of an array; use `&x[n..]`");
+            }
+            _ => {}
+        }
+    }
+    Ok(items)
+}
+
+/// The patterns directly within one.
+pub(super) fn within(pattern: &Pat) -> Vec<&Pat> {
+    match pattern {
+        Pat::Ident(PatIdent { subpat: Some((_, pat)), .. })
+        | Pat::Paren(syn::PatParen { pat, .. })
+        | Pat::Reference(syn::PatReference { pat, .. }) => vec![pat],
+        Pat::Tuple(syn::PatTuple { elems, .. })
+        | Pat::Slice(syn::PatSlice { elems, .. })
+        | Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) => elems.iter().collect(),
+        Pat::Struct(structure) => structure.fields.iter().map(|field| &*field.pat).collect(),
+        Pat::Or(or) => or.cases.iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a pattern tests its value.
+pub(super) fn can_fail(pattern: &Pat) -> bool {
+    match pattern {
+        Pat::Lit(_) | Pat::Range(_) | Pat::Path(_) => true,
+        Pat::Ident(binding) if is_constant(binding) => true,
+        Pat::TupleStruct(tuple) if is_some(&tuple.path) => true,
+        _ => within(pattern).into_iter().any(can_fail),
+    }
+}
+
 /// Only name resolution can tell a constant from a new variable, so this goes by convention.
-fn is_constant(binding: &PatIdent) -> bool {
+pub(super) fn is_constant(binding: &PatIdent) -> bool {
     let PatIdent { by_ref, mutability, ident, subpat, .. } = binding;
     let bare = by_ref.is_none() && mutability.is_none() && subpat.is_none();
     bare && ident.to_string().starts_with(char::is_uppercase)
@@ -240,6 +319,10 @@ fn is_constant(binding: &PatIdent) -> bool {
 pub(super) fn is_none(path: &syn::Path) -> bool {
     let owner = path.segments.iter().nth_back(1);
     ends_in(path, "None") && owner.is_none_or(|owner| owner.ident == "Option")
+}
+
+pub(super) fn is_some(path: &syn::Path) -> bool {
+    ends_in(path, "Some")
 }
 
 fn ends_in(path: &syn::Path, name: &str) -> bool {

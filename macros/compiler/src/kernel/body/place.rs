@@ -195,6 +195,9 @@ impl Body {
         let (rust, value) = self.value(right)?.boxed();
         let held = self.fresh_ident(right.span());
         let (store, assignee) = self.store(left, &held)?.boxed();
+        if let Assignee::Place { place: tree::Place::Variable { variable }, .. } = *assignee {
+            self.names.note_reference(variable, self.reference_depth(&value));
+        }
         let rust = quote_spanned!(held.span()=> (match #rust { #held => #store }));
         Ok(Code { rust, tree: tree::Expr::Assign { assignee, value } })
     }

@@ -6,6 +6,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Block, Expr, Local, LocalInit, Pat, Stmt};
 
+use super::view::View;
 use super::{Body, Code, Declared, Matching, error, generated, unparenthesised};
 
 impl Body {
@@ -68,7 +69,7 @@ impl Body {
             Pat::Type(typed) => (&*typed.pat, Some(Declared::new(&typed.ty))),
             pattern => (pattern, None),
         };
-        let annotation = declared.as_ref().map(Declared::in_body).map(|ty| quote!(: #ty));
+        let mut annotation = declared.as_ref().map(Declared::in_body).map(|ty| quote!(: #ty));
         let Local { attrs, let_token, .. } = local;
         let Some(LocalInit { expr, diverge, .. }) = &local.init else {
             let tree = self.uninitialised(pattern)?;
@@ -79,11 +80,23 @@ impl Body {
             let rust = quote!(#(#attrs)* #let_token #pattern = #rust;);
             return Ok(Code { rust, tree: tree::Expr::UNIT });
         }
-        let (rust, value) = self.initialiser(expr, declared.as_ref())?.boxed();
+        let (mut rust, value) = self.initialiser(expr, declared.as_ref())?.boxed();
         let mut matching = Matching::new(diverge.is_some());
         matching.may_bind_references |= matches!(**expr, Expr::Reference(_))
             || self.named_variable(expr).is_some_and(|variable| variable.may_be_reference);
-        let (rust_pattern, pattern) = self.pattern(pattern, &mut matching)?.split();
+        matching.depth = self.reference_depth(&value);
+        let pattern = if diverge.is_none() {
+            self.irrefutable(pattern, &mut matching)?
+        } else if View::is_needed(pattern, matching.depth, false) {
+            let (mut view, at, ty) = (View::default(), pattern.span(), annotation.take());
+            let pattern = self.pattern_for(Some(&mut view), pattern, &mut matching)?;
+            let typed = quote_spanned!(generated(at)=> ({ let __typed #ty = #rust; __typed }));
+            rust = view.of(&typed, at);
+            pattern
+        } else {
+            self.pattern(pattern, &mut matching)?
+        };
+        let (rust_pattern, pattern) = pattern.split();
         let (rust_otherwise, otherwise) = match diverge {
             Some((else_token, block)) => {
                 let (rust, tree) = self.flow(block)?.boxed();
@@ -91,7 +104,7 @@ impl Body {
             }
             None => (TokenStream::new(), None),
         };
-        let (rust, loads) = (matching.with_constants(rust), self.bind(matching));
+        let (rust, loads) = (matching.with_constants(rust), self.bind(&pattern, matching));
         Ok(Code {
             rust: quote!(#(#attrs)* #let_token #rust_pattern #annotation = #rust #rust_otherwise; #loads),
             tree: tree::Expr::Let { pattern, value, otherwise },

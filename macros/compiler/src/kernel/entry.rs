@@ -242,8 +242,9 @@ impl Entry {
     fn closure(&self, options: &Options) -> syn::Result<TokenStream> {
         let (span, rt) = (Span::mixed_site(), runtime(Span::call_site()));
         let (parameters, first) = passed(&self.parameters);
-        let Translation { declarations, patterns, statements, describe, waits, sketch, .. } =
-            body::translate(&self.function, &parameters, first, None)?;
+        let Translation {
+            declarations, patterns, statements, describe, waits, meets, sketch, ..
+        } = body::translate(&self.function, &parameters, first, None)?;
         if options.device_code().is_none() {
             self.outline.set(sketch.outline(&parameters, options.spelt_block()));
         }
@@ -257,20 +258,23 @@ impl Entry {
                 _ => (quote!((#own, #pattern)), quote!((#own_type, #ty))),
             };
         }
-        let (serve, mode) = if waits {
-            (quote!(serve_async), quote!(async move))
+        let body = quote_spanned!(span=> {
+            let #pattern: #ty = __arguments;
+            #statements
+        });
+        // Unless its threads meet, a kernel's speed rests on being inlined into the loop over them.
+        let inline = (!meets).then(|| quote!(#[inline(always)]));
+        let (serve, body) = if waits {
+            (quote!(serve_async), quote!(::core::convert::identity(#inline async move #body)))
         } else {
-            (quote!(serve), quote!())
+            (quote!(serve), body)
         };
         Ok(quote_spanned! {span=>
             |__request| {
                 #declarations
                 __request.#serve(
                     #[inline(always)]
-                    move |__thread, __arguments| #mode {
-                        let #pattern: #ty = __arguments;
-                        #statements
-                    },
+                    move |__thread, __arguments| #body,
                     #describe,
                 )
             }

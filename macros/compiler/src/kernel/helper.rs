@@ -204,11 +204,12 @@ impl Helper<'_> {
             #rt::bind((#(#arguments,)*), || {
                 #declarations
                 #rt::parts(
-                    move |__thread, __arguments| async move {
+                    #[inline(always)]
+                    move |__thread, __arguments| ::core::convert::identity(#[inline] async move {
                         #(#rt::expect_kernel(__thread, #name, #builtin);)*
                         let (#(#patterns,)*): (#(#types,)*) = __arguments;
                         #statements
-                    },
+                    }),
                     #describe,
                 )
             })

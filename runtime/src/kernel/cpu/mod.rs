@@ -79,8 +79,7 @@ impl<'w> Job<'w> {
         body: impl Fn(Thread, P) -> Outcome<()>,
     ) -> Outcome<()> {
         if self.tracking.is_some() {
-            let parameters = self.parameters(self.tracking);
-            return self.run_tracked(&|thread| body(thread, parameters));
+            return self.run_tracked(&body);
         }
         // In this copy of the body, the compiler sees that no buffer is watched.
         let (parameters, block) = (self.parameters::<P>(None), Block::new(self));
@@ -95,15 +94,17 @@ impl<'w> Job<'w> {
         Ok(())
     }
 
-    fn run_tracked(&self, body: &dyn Fn(Thread) -> Outcome<()>) -> Outcome<()> {
-        let block = Block::new(self);
-        self.block_order().try_for_each(|index| {
+    #[inline(never)]
+    fn run_tracked<P: Parameters>(&self, body: &impl Fn(Thread, P) -> Outcome<()>) -> Outcome<()> {
+        let (parameters, block) = (self.parameters(self.tracking), Block::new(self));
+        for index in self.block_order() {
             block.start(index);
             block.for_each_thread(0, |thread| {
                 block.track(|tracker| tracker.resume(thread.rank()));
-                body(thread)
-            })
-        })
+                body(thread, parameters)
+            })?;
+        }
+        Ok(())
     }
 
     /// Like [`Self::run`], for threads that can be suspended.

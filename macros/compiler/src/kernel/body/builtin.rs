@@ -67,6 +67,7 @@ impl Body {
                 operation("xy", at, &[xyz])
             }
             Builtin::Barrier | Builtin::Warp(_) => {
+                self.meets = true;
                 self.awaited(&operation(&builtin.function(), at, &arguments), at)
             }
             _ => operation(&builtin.function(), at, &arguments),

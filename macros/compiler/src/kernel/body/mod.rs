@@ -48,6 +48,8 @@ pub(super) struct Translation {
     pub describe: TokenStream,
     /// Whether the statements contain `.await`.
     pub waits: bool,
+    /// Whether they name a barrier or a warp operation, and not only helpers that may.
+    pub meets: bool,
     /// The first built-in that it calls which needs a launch.
     pub builtin: Option<String>,
     /// The function as far as the macro can see it.
@@ -96,8 +98,8 @@ pub(super) fn translate(
     let closures = body.closures.into_iter().map(|closure| closure.routine).collect();
     let tree = Tree { variables: body.names.into_variables(), closures, main };
     let (declarations, describe, sketch) = body.holes.finish(tree);
-    let (waits, builtin) = (body.waits > 0, body.builtin);
-    Ok(Translation { declarations, patterns, statements, describe, waits, builtin, sketch })
+    let (waits, meets, builtin) = (body.waits > 0, body.meets, body.builtin);
+    Ok(Translation { declarations, patterns, statements, describe, waits, meets, builtin, sketch })
 }
 
 /// One piece of a body in both forms. The Rust needs no parentheses.
@@ -136,6 +138,7 @@ struct Body {
     ids: usize,
     /// The number of calls so far that can suspend the thread.
     waits: usize,
+    meets: bool,
     builtin: Option<String>,
 }
 

@@ -160,7 +160,7 @@ impl Tracker {
     }
 
     /// The running thread makes an atomic access.
-    #[inline(never)]
+    #[inline(always)]
     pub fn atomic(&mut self, touch: Touch, action: Action) {
         let (shadow, clock) = (&mut self.memories[touch.memory.0], &mut self.clock);
         let (mut race, mut is_garbage) = (None, false);

@@ -78,8 +78,8 @@ impl<'w> Job<'w> {
         &self,
         body: impl Fn(Thread, P) -> Outcome<()>,
     ) -> Outcome<()> {
-        if self.tracking.is_some() {
-            return self.run_tracked(&body);
+        if let Some(tracking) = self.tracking {
+            return self.run_tracked(tracking, body);
         }
         // In this copy of the body, the compiler sees that no buffer is watched.
         let (parameters, block) = (self.parameters::<P>(None), Block::new(self));
@@ -95,14 +95,22 @@ impl<'w> Job<'w> {
     }
 
     #[inline(never)]
-    fn run_tracked<P: Parameters>(&self, body: &impl Fn(Thread, P) -> Outcome<()>) -> Outcome<()> {
+    fn run_tracked<P: Parameters>(
+        &self,
+        tracking: &Tracking,
+        body: impl Fn(Thread, P) -> Outcome<()>,
+    ) -> Outcome<()> {
         let (parameters, block) = (self.parameters(self.tracking), Block::new(self));
         for index in self.block_order() {
             block.start(index);
-            block.for_each_thread(0, |thread| {
-                block.track(|tracker| tracker.resume(thread.rank()));
-                body(thread, parameters)
-            })?;
+            block.for_each_thread(
+                0,
+                #[inline(always)]
+                |thread| {
+                    tracking.tracker().resume(thread.rank());
+                    body(thread, parameters)
+                },
+            )?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Ties a running kernel's references to the tracker.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::ops::Range;
 use std::pin::Pin;
 
@@ -16,7 +16,7 @@ use crate::kernel::fault::Site;
 #[derive(Debug)]
 pub struct Tracking {
     tracker: RefCell<Tracker>,
-    sites: RefCell<Sites>,
+    sites: Sites,
     memories: RefCell<Vec<Pin<Box<Watched>>>>,
     /// Where each buffer that the kernel may write starts.
     outputs: RefCell<Vec<(usize, MemoryId)>>,
@@ -25,29 +25,31 @@ pub struct Tracking {
 /// Gives each site the small number by which the tracker knows it.
 #[derive(Debug, Default)]
 struct Sites {
-    all: Vec<&'static Site>,
-    numbers: FxHashMap<*const Site, usize>,
+    all: RefCell<Vec<&'static Site>>,
+    numbers: RefCell<FxHashMap<*const Site, usize>>,
     /// The sites that were met last, with their numbers. Neighbours in the source never share a slot.
-    recent: [Option<(&'static Site, usize)>; 32],
+    recent: [Cell<Option<(&'static Site, usize)>>; 32],
 }
 
 impl Sites {
     #[inline(always)]
-    fn number(&mut self, site: &'static Site) -> usize {
-        let slot = std::ptr::from_ref(site).addr() / size_of::<Site>() % self.recent.len();
-        match self.recent[slot] {
+    fn number(&self, site: &'static Site) -> usize {
+        let spacing = 1 << size_of::<Site>().ilog2();
+        let slot = std::ptr::from_ref(site).addr() / spacing % self.recent.len();
+        match self.recent[slot].get() {
             Some((known, number)) if std::ptr::eq(known, site) => number,
             _ => self.look_up(site, slot),
         }
     }
 
     #[cold]
-    fn look_up(&mut self, site: &'static Site, slot: usize) -> usize {
-        let number = *self.numbers.entry(site).or_insert_with(|| {
-            self.all.push(site);
-            self.all.len().min(MOST_SITES) - 1
+    fn look_up(&self, site: &'static Site, slot: usize) -> usize {
+        let mut all = self.all.borrow_mut();
+        let number = *self.numbers.borrow_mut().entry(site).or_insert_with(|| {
+            all.push(site);
+            all.len().min(MOST_SITES) - 1
         });
-        self.recent[slot] = Some((site, number));
+        self.recent[slot].set(Some((site, number)));
         number
     }
 }
@@ -64,7 +66,7 @@ impl Tracking {
         let tracker = Tracker::new(block_size, has_fences).into();
         Self {
             tracker,
-            sites: RefCell::default(),
+            sites: Sites::default(),
             memories: RefCell::default(),
             outputs: RefCell::default(),
         }
@@ -121,8 +123,8 @@ impl Tracking {
 
     /// What the tracker has found, if anything.
     pub(crate) fn error(&self, kernel: &str) -> Option<Error> {
-        let sites = self.sites.borrow();
-        let message = self.tracker().finding()?.message(kernel, |site| sites.all[site].as_line());
+        let sites = self.sites.all.borrow();
+        let message = self.tracker().finding()?.message(kernel, |site| sites[site].as_line());
         Some(Error::new(ErrorKind::Kernel, message))
     }
 }
@@ -140,11 +142,18 @@ impl Watch {
         !self.0.is_null()
     }
 
-    /// Reports a read or an atomic access. The watch is on.
+    /// Reports a read. The watch is on.
     #[inline(never)]
-    pub(crate) fn access<T>(self, place: *const T, action: Action, site: &'static Site) {
+    pub(crate) fn read<T>(self, place: *const T, site: &'static Site) {
         let (mut tracker, touch) = self.touch(place.addr(), size_of::<T>(), site);
-        if action == Action::Read { tracker.read(touch) } else { tracker.atomic(touch, action) }
+        tracker.read(touch);
+    }
+
+    /// Reports an atomic access. The watch is on.
+    #[inline(never)]
+    pub(crate) fn atomic(self, address: usize, size: usize, action: Action, site: &'static Site) {
+        let (mut tracker, touch) = self.touch(address, size, site);
+        tracker.atomic(touch, action);
     }
 
     /// Reports that a place is about to get a value. The watch is on.
@@ -172,7 +181,7 @@ impl Watch {
         let watched = unsafe { self.0.as_ref() }.expect("the watch is on");
         // SAFETY: as above.
         let tracking = unsafe { &*watched.tracking };
-        let site = tracking.sites.borrow_mut().number(site);
+        let site = tracking.sites.number(site);
         let touch = Touch { memory: watched.memory, offset: address - watched.start, size, site };
         (tracking.tracker(), touch)
     }

@@ -352,7 +352,10 @@ pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>, site: &'static Site) -> 
 #[inline(always)]
 pub(crate) fn load_as<T: Copy, A>(place: Ref<'_, T, A>, action: Action, site: &'static Site) -> T {
     if place.1.is_on() {
-        place.1.access(place.0, action, site);
+        match action {
+            Action::Read => place.1.read(place.0, site),
+            _ => place.1.atomic(place.0.addr(), size_of::<T>(), action, site),
+        }
     }
     // SAFETY: a `Ref` points to a valid `T`.
     unsafe { *place.0 }

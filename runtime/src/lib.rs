@@ -115,7 +115,7 @@ pub mod __private {
     /// What `#[gpu_kernel]`, `#[gpu_fn]` and `#[gpu_struct]` expand to.
     pub mod kernel {
         pub use crate::call::launch::{arguments, cuda_source};
-        pub use crate::call::racy::Racy;
+        pub use crate::call::racy::{Racy, RacyBlocks, SeveralBlocks};
         pub use crate::kernel::expansion::*;
     }
 

@@ -49,6 +49,8 @@ pub enum Threads {
     Counted,
     /// Those of the first block, which every launch has.
     FirstBlock,
+    /// Those of the first two blocks along x.
+    FirstTwoBlocks,
 }
 
 /// A number that belongs to a launch.

@@ -17,7 +17,7 @@ pub mod tracker;
 mod verdicts;
 
 pub use finding::{Access, Action, Doubt, Finding, Hint, Line, Thread};
-pub use judge::{Judgement, Verdict, judge};
+pub use judge::{Judgement, Verdict, judge, race_between_blocks};
 pub use launch::{AtMost, Launch, Measure, Quantity, Shape, Threads, quantities};
 pub use term::Range;
 pub use verdicts::Verdicts;

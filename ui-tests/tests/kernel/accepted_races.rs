@@ -80,4 +80,31 @@ fn launch(gpu: &Gpu, x: &Device<f32>, total: &mut Device<f32>, y: &mut Device<us
     Ok(())
 }
 
+const ROWS: usize = 12;
+
+#[gpu_kernel(block = 32)]
+fn add_next_row(y: &mut [f32]) {
+    let i = block::index() * 32 + thread::local();
+    y[i] += y[i + 32];
+}
+
+// Its blocks do not race if `y` has one row, or if `step` is 64.
+#[gpu_kernel(block = 32)]
+fn add_row_within(y: &mut [f32], step: usize) {
+    let i = block::index() * step + thread::local();
+    if i + 32 < y.len() {
+        y[i] += y[i + 32];
+    }
+}
+
+#[gpu_pipeline]
+fn on_blocks(gpu: &Gpu, y: &mut Device<f32>, blocks: usize) -> Result<()> {
+    let s = gpu.stream();
+    s.launch(add_next_row(&mut y), Grid::blocks(ROWS / 12));
+    s.launch(add_next_row(&mut y), Grid::blocks(blocks));
+    s.launch(add_next_row(&mut y), 32);
+    s.launch(add_row_within(&mut y, 64), Grid::blocks(ROWS));
+    Ok(())
+}
+
 fn main() {}

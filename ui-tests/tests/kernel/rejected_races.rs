@@ -52,4 +52,20 @@ fn launch(gpu: &Gpu, x: &Device<f32>, total: &mut Device<f32>, y: &mut Device<us
     Ok(())
 }
 
+const ROWS: usize = 12;
+
+#[gpu_kernel(block = 32)]
+fn add_next_row(y: &mut [f32]) {
+    let i = block::index() * 32 + thread::local();
+    y[i] += y[i + 32];
+}
+
+#[gpu_pipeline]
+fn on_several_blocks(gpu: &Gpu, y: &mut Device<f32>) -> Result<()> {
+    let s = gpu.stream();
+    s.launch(add_next_row(&mut y), Grid::blocks(ROWS));
+    s.launch(add_next_row(&mut y), Grid::new(2, 32));
+    Ok(())
+}
+
 fn main() {}

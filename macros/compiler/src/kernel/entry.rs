@@ -37,9 +37,9 @@ pub fn expand_kernel(attribute: TokenStream, item: TokenStream) -> TokenStream {
     }
     let outline = entry.outline.take();
     match outline.and_then(|it| verdict::refusal(attribute, item, &entry.function, it)) {
-        Some(Refusal::OfLaunch(race)) => {
-            let header = entry.header(Some(race));
-            quote!(#header { #rt::Racy({ #body }) })
+        Some(Refusal::OfLaunch { ty, race }) => {
+            let header = entry.header(Some((&ty, &race)));
+            quote!(#header { #rt::#ty({ #body }) })
         }
         Some(Refusal::OfKernel(error)) => {
             let header = entry.header(None);
@@ -92,7 +92,7 @@ impl Entry {
     }
 
     /// `race` is that of a [`Refusal::OfLaunch`].
-    fn header(&self, race: Option<TokenStream>) -> TokenStream {
+    fn header(&self, race: Option<(&TokenStream, &TokenStream)>) -> TokenStream {
         let Function { attributes, visibility, signature, .. } = &self.function;
         let span = Span::mixed_site();
         let own = self.buffers().next().map(|_| Lifetime::new("'a", span));
@@ -121,7 +121,7 @@ impl Entry {
         let (fn_token, bounds, lints) =
             (signature.fn_token, &signature.generics.where_clause, body::lints());
         let output = match race {
-            Some(race) => quote!(::gpu_pipeline::__private::kernel::Racy<#lifetime, #race>),
+            Some((ty, race)) => quote!(::gpu_pipeline::__private::kernel::#ty<#lifetime, #race>),
             None => quote!(::gpu_pipeline::Launch<#lifetime>),
         };
         quote! {

@@ -25,6 +25,7 @@ pub use entry::expand_kernel;
 pub use enumeration::expand_enum;
 pub use helper::expand_helper;
 pub use structure::expand_struct;
+pub(crate) use verdict::marked_grid;
 pub use verdict::outline;
 
 /// A span that points at the user's token but has the macro's hygiene, so that the user's names

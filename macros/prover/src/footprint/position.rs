@@ -37,6 +37,7 @@ impl<'t> Positions<'t> {
         let blocks = [values[0], down, deep];
         let block = blocks.map(|count| match shape.threads {
             Threads::FirstBlock => terms.constant(0),
+            Threads::FirstTwoBlocks => below(count.range().high.min(2), Varies::BLOCK),
             _ => below(count.range().high, Varies::BLOCK),
         });
         let all = values[0] * down * deep * (x * y * z);

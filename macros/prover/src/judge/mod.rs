@@ -14,6 +14,7 @@ mod unwritten;
 
 pub(crate) use filling::outputs;
 use gpu_pipeline_ir::{Kernel, Op};
+use races::Scope;
 
 use crate::budget::Budget;
 use crate::footprint::{Footprint, Touch, Visit};
@@ -81,6 +82,15 @@ pub fn judge(kernel: &Kernel, launch: &Launch) -> Judgement {
         };
     }
     Judgement { verdict, filled, may_be_short: trial.may_be_short(filled) }
+}
+
+/// A race that two blocks have in every launch that `launch` describes.
+pub fn race_between_blocks(kernel: &Kernel, launch: &Launch) -> Option<Finding> {
+    let (budget, terms) = (Budget::new(STEPS), Terms::default());
+    match Trial::new(&terms, kernel, launch, &budget).races_in(&[Scope::TwoBlocks]) {
+        Verdict::Refuted(finding) if !terms.has_overflowed() => Some(finding),
+        _ => None,
+    }
 }
 
 /// A count on the device is data, so a witness stands only if a count of one has its threads.

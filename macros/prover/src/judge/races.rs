@@ -16,7 +16,7 @@ pub(super) struct Pair<'p, 't>(pub &'p Touch<'t>, pub &'p Touch<'t>);
 
 /// Where the two threads are.
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+pub(super) enum Scope {
     OneBlock,
     TwoBlocks,
 }
@@ -43,14 +43,17 @@ impl Pair<'_, '_> {
 
 impl<'t> Trial<'t> {
     pub(super) fn races(&self) -> Verdict {
+        self.races_in(&[Scope::OneBlock, Scope::TwoBlocks])
+    }
+
+    pub(super) fn races_in(&self, scopes: &[Scope]) -> Verdict {
         let touches = self.distinct_touches();
         let pairs =
             (0..touches.len()).flat_map(|later| (0..=later).map(move |earlier| (earlier, later)));
         let pairs = pairs.map(|(earlier, later)| Pair(touches[earlier], touches[later]));
         let pairs =
             pairs.take_while(|_| self.budget.spend(1).is_ok()).filter(|pair| pair.conflicts());
-        let cases =
-            pairs.flat_map(|pair| [Scope::OneBlock, Scope::TwoBlocks].map(|scope| (pair, scope)));
+        let cases = pairs.flat_map(|pair| scopes.iter().map(move |&scope| (pair, scope)));
         match worst(cases.map(|(pair, scope)| self.race(pair, scope))) {
             Verdict::Proved if self.budget.left() == 0 => Verdict::Unknown(Doubt::TooHard),
             verdict => verdict,

@@ -2,10 +2,13 @@
 //!
 //! The macro knows no launch. So it reports a fault only if the first block has it whatever the
 //! grid, the arguments and the data, given only that the buffers which the grid indexes are long.
+//! A race between two blocks is left to each launch whose source shows that it has several.
 
+mod blocks;
 mod guesses;
 mod lengths;
 
+pub(crate) use blocks::marked_grid;
 use gpu_pipeline_ir::{self as ir, Op, Position};
 use gpu_pipeline_prover::{
     Doubt, Finding, Launch, Line, Range, Shape, Threads, Verdict, judge, quantities,
@@ -30,8 +33,9 @@ const LONG: Range = Range::new(1 << 30, i32::MAX as i128);
 pub(super) enum Refusal {
     /// An item that fails to compile.
     OfKernel(TokenStream),
-    /// A race in the default block, as the constant arguments of the run time's `Racy`.
-    OfLaunch(TokenStream),
+    /// A race in the default block, or between two blocks: the run time's type that says so, and its
+    /// constant arguments.
+    OfLaunch { ty: TokenStream, race: TokenStream },
 }
 
 /// `condition` is a constant `bool`, unless nothing was guessed.
@@ -103,7 +107,10 @@ pub(super) fn refusal(
                 quote!(#thread, #line)
             });
             let rank = quote!({ if #condition { #rank } else { 4 } });
-            Some(Refusal::OfLaunch(quote!(#rank, #element, #(#accesses),*)))
+            Some(Refusal::OfLaunch {
+                ty: quote!(Racy),
+                race: quote!(#rank, #element, #(#accesses),*),
+            })
         }
         Verdict::Unknown(doubt @ Doubt::Race { sites: [_, site], is_on_data: true })
             if options.key("proved").is_some()
@@ -111,6 +118,13 @@ pub(super) fn refusal(
                 && !is_proved_once(&ir, size) =>
         {
             Some(of_kernel(&doubt.message(&name.to_string(), line), sites[site].0, condition))
+        }
+        _ if block.is_some() => {
+            let (element, sites) = blocks::race_between_two(&ir, size)?;
+            let lines = sites.map(|site| line(site).number);
+            let condition = condition.unwrap_or(quote!(true));
+            let race = quote!({ #condition }, #element, #(#lines),*);
+            Some(Refusal::OfLaunch { ty: quote!(RacyBlocks), race })
         }
         _ => None,
     }

@@ -213,7 +213,11 @@ impl Builder<'_> {
                 hole
             });
         }
-        let grid = command.call.args.get(1).map(|grid| self.grid(grid, arguments)).into_iter();
+        let grid = command.call.args.get(1).map(|grid| {
+            let code = self.grid(grid, arguments);
+            if mentions(grid).is_empty() { crate::kernel::marked_grid(grid, code) } else { code }
+        });
+        let grid = grid.into_iter();
         let (function, list) =
             (&call.func, quote_spanned!(call.paren_token.span.join()=> (#(#holes),*)));
         let kind = if command.verb == Verb::Launch { "kernel " } else { "" };

@@ -157,7 +157,7 @@ entries! {
         Ignored,
         /// A place. One that threads may share has a site.
         Place { place: Place, site: Option<SiteId> },
-        /// `(parts..)`.
+        /// `(parts..)` or `[parts..]`.
         Tuple { parts: Vec<Assignee> },
     }
 

@@ -68,8 +68,8 @@ pub(crate) mod expansion {
     /// The macros that a kernel may use.
     pub mod standard_macros {
         pub use std::{
-            assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, panic,
-            print, println, todo, unimplemented, unreachable,
+            assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, matches,
+            panic, print, println, todo, unimplemented, unreachable,
         };
     }
 }

@@ -67,9 +67,25 @@ same_as_rust! {
         let found = match pairs.iter().find(|[a, b]| *a < *b) { Some([_, b]) => *b, None => 0 };
         sum as u64 + ((odd as u64) << 20) + ((found as u64) << 24)
     }
+    a_constant_may_be_a_reference: |x| {
+        const FACTORS: &[u32; 2] = &[3, 4];
+        let [a, b] = FACTORS;
+        (a * x + b) as u64
+    }
+    matches_is_a_match: |x| {
+        let rows = [[x % 3, x % 5]];
+        matches!(x % 7, 1 | 3..=4) as u64
+            + 2 * matches!(rows.get(x as usize % 2), Some([1, b]) if *b > 1,) as u64
+            + 4 * !matches!(rows[0], [_, 0]) as u64
+    }
+    an_array_is_assigned_item_by_item: |x| {
+        let (mut a, mut b) = (x, [1, 2]);
+        [a, b[1], _] = [b[1], a + b[0], 9];
+        (a * 1000 + b[1]) as u64
+    }
     a_reference_is_followed_through_variables: |x| {
         let pairs = [(x, Some(x % 3)), (4, None)];
-        let mut best = None;
+        let mut best: Option<&(u32, Option<u32>)> = None;
         for pair in &pairs {
             if pair.0 > 3 { best = Some(pair); }
             if x % 2 == 0 { break; }

@@ -46,6 +46,41 @@ fn an_atomic_races_with_a_plain_access() {
     assert_eq!(right(count, &[1; 4], 1, Grid::new(2, 2)), [4]);
 }
 
+#[gpu_kernel]
+fn set_to_one(how: &[u32], y: &mut [u32]) {
+    let (at, how) = (how[0] as usize, how[1 + block::index()]);
+    match how {
+        1 => y[at] = 2,
+        2 => y[1] = y[at],
+        _ => {}
+    }
+    y[at] = 1;
+}
+
+#[test]
+fn what_a_thread_did_before_a_write_of_the_same_value_still_races() {
+    assert_eq!(right(set_to_one, &[0, 0, 0], 2, Grid::new(2, 1)), [1, 0]);
+    caught(set_to_one, &[0, 1, 0], 2, Grid::new(2, 1), &[RACE]);
+    caught(set_to_one, &[0, 2, 0], 2, Grid::new(2, 1), &[RACE, "reads"]);
+}
+
+#[gpu_kernel(block = 32)]
+fn follow_neighbour(written: &[u32], y: &mut [u32]) {
+    let (pairs, t) = (block::shared::<[[u32; 2]; 32]>(), thread::local());
+    pairs[t] = [0, 0];
+    block::sync();
+    if let Some([0, _]) = pairs.get(t + 1) {
+        pairs[t][written[0] as usize] = 1;
+        y[t] = 1;
+    }
+}
+
+#[test]
+fn a_pattern_reads_what_it_tests_through_a_reference() {
+    caught(follow_neighbour, &[0], 32, Grid::blocks(1), &[RACE]);
+    assert_eq!(right(follow_neighbour, &[1], 32, Grid::blocks(1))[30..], [1, 0]);
+}
+
 const NOTHING: u32 = 0;
 const WARP_SYNC: u32 = 1;
 const BLOCK_SYNC: u32 = 2;

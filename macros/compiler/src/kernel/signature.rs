@@ -4,6 +4,7 @@ use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, FnArg, GenericParam, Ident, Pat, Safety, Token, Type, Visibility};
 
 use super::{Errors, generated, grouping, nesting, runtime};
@@ -148,7 +149,15 @@ impl Declared {
         self.living(&quote!('_))
     }
 
-    /// The same, with this lifetime if it has one.
+    /// The type of a `let`, which may have references within it, as in `Option<&f32>`.
+    pub fn of_variable(&self) -> TokenStream {
+        let Self::Value(ty) = self else { return self.in_body() };
+        let mut ty = ty.clone();
+        InnerReferences.visit_type_mut(&mut ty);
+        ty.into_token_stream()
+    }
+
+    /// The type that a body sees, with this lifetime if it has one.
     pub fn living(&self, lifetime: &TokenStream) -> TokenStream {
         match (self, self.reference()) {
             (Self::Optional(item, access), _) => {
@@ -157,6 +166,20 @@ impl Declared {
             }
             (_, Some([name, _, arguments])) => quote!(#name<#lifetime, #arguments>),
             (_, None) => self.inner().to_token_stream(),
+        }
+    }
+}
+
+/// Replaces each reference in a type by the run time's.
+struct InnerReferences;
+
+impl VisitMut for InnerReferences {
+    fn visit_expr_mut(&mut self, _: &mut syn::Expr) {}
+
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        visit_mut::visit_type_mut(self, ty);
+        if let Type::Reference(_) = ty {
+            *ty = Type::Verbatim(Declared::new(ty).in_body());
         }
     }
 }

@@ -114,6 +114,11 @@ impl Holes {
         self.unseen(Type::Unknown)
     }
 
+    /// Whether a hole is a constant whose type the macro cannot see.
+    pub fn is_named_constant(&self, hole: Hole) -> bool {
+        matches!(self.seen[hole], Filling::Unseen(Type::Unknown, _))
+    }
+
     pub fn unseen(&mut self, ty: Type) -> Filling {
         self.unseen += 1;
         Filling::Unseen(ty, self.unseen - 1)

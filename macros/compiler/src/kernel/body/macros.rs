@@ -1,19 +1,21 @@
-//! `assert!`, `panic!`, `println!` and their kin.
+//! `assert!`, `panic!`, `println!` and their kin, and `matches!`.
 
 use gpu_pipeline_ir::{Math, Piece, tree};
 use proc_macro2::Span;
 use quote::{quote, quote_spanned};
+use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Expr, Ident, Lit, LitStr, Macro, Token};
+use syn::visit_mut::VisitMut;
+use syn::{Expr, Ident, Lit, LitStr, Macro, Pat, Token};
 
+use super::partial::PartialReads;
 use super::{
     Body, Code, error, fallible, generated, operation, runtime, split_all, unparenthesised,
 };
 use crate::kernel::grouping;
 
-const OTHER_MACRO: &str =
-    "the only macros in a kernel are the standard `assert!`, `panic!`, `println!` and their kin";
+const OTHER_MACRO: &str = "the only macros in a kernel are the standard `matches!`, `assert!`, `panic!`, `println!` and their kin";
 
 impl Body {
     pub(super) fn macro_call(&mut self, call: &Macro) -> syn::Result<Code> {
@@ -31,6 +33,7 @@ impl Body {
             "panic" | "unreachable" | "todo" | "unimplemented" => {
                 (self.panic(call, &name), quote!())
             }
+            "matches" => (self.value(&as_match(call)?)?, quote!((), _)),
             "print" | "println" => (self.print(call, name == "println")?, quote!("")),
             _ => return error(&call.path, OTHER_MACRO),
         };
@@ -107,9 +110,34 @@ impl Body {
     }
 }
 
+/// The `match` that a call of `matches!` stands for.
+fn as_match(call: &Macro) -> syn::Result<Expr> {
+    let (value, pattern, guard) = call.parse_body_with(|input: ParseStream<'_>| {
+        let value: Expr = input.parse()?;
+        input.parse::<Token![,]>()?;
+        let pattern = Pat::parse_multi_with_leading_vert(input)?;
+        let has_guard = input.parse::<Option<Token![if]>>()?.is_some();
+        let guard = has_guard.then(|| input.parse::<Expr>()).transpose()?;
+        input.parse::<Option<Token![,]>>()?;
+        Ok((value, pattern, guard))
+    })?;
+    let guard = guard.into_iter();
+    let mut choice = syn::parse2(quote_spanned! {generated(call.path.span())=>
+        match (#value) { #pattern #(if #guard)* => true, _ => false }
+    })?;
+    prepare(&mut choice);
+    Ok(choice)
+}
+
+/// Does for an expression in a macro's arguments what has been done for the rest of the body.
+fn prepare(expr: &mut Expr) {
+    grouping::keep_in_expr(expr);
+    PartialReads.visit_expr_mut(expr);
+}
+
 fn arguments(call: &Macro) -> syn::Result<Vec<Expr>> {
     let mut arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
-    arguments.iter_mut().for_each(grouping::keep_in_expr);
+    arguments.iter_mut().for_each(prepare);
     Ok(arguments.into_iter().collect())
 }
 

@@ -211,13 +211,17 @@ impl Body {
         }
         match unparenthesised(left) {
             Expr::Infer(_) => Ok(Dual { rust: quote!(()), tree: Assignee::Ignored }),
-            Expr::Tuple(tuple) => {
+            whole @ (Expr::Tuple(syn::ExprTuple { elems, .. })
+            | Expr::Array(syn::ExprArray { elems, .. })) => {
                 let names: Vec<Ident> =
-                    tuple.elems.iter().map(|part| self.fresh_ident(part.span())).collect();
-                let stores =
-                    tuple.elems.iter().zip(&names).map(|(left, name)| self.store(left, name));
+                    elems.iter().map(|part| self.fresh_ident(part.span())).collect();
+                let pattern = match whole {
+                    Expr::Array(_) => quote_spanned!(span=> [#(#names),*]),
+                    _ => quote_spanned!(span=> (#(#names,)*)),
+                };
+                let stores = elems.iter().zip(&names).map(|(left, name)| self.store(left, name));
                 let (stores, parts) = super::split_all(stores.collect::<syn::Result<_>>()?);
-                let rust = quote_spanned!(span=> { let (#(#names,)*) = #value; #(#stores;)* });
+                let rust = quote_spanned!(span=> { let #pattern = #value; #(#stores;)* });
                 Ok(Dual { rust, tree: Assignee::Tuple { parts } })
             }
             _ => {
@@ -236,7 +240,7 @@ impl Body {
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => self.place(left, true),
             _ => error(
                 left,
-                "a kernel assigns to a variable, a field, an element, `*r` or a tuple of these",
+                "a kernel assigns to a variable, a field, an element, `*r` or a tuple or array of these",
             ),
         }
     }

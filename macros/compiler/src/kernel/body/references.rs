@@ -17,6 +17,7 @@ impl Body {
             | Expr::Labelled { .. }
             | Expr::Loop { .. }
             | Expr::Method { method: Method::GetUnchecked, .. } => Some(0),
+            Expr::Constant { hole } if self.holes.is_named_constant(*hole) => Some(0),
             Expr::Method { method: Method::Get, .. } => Some(1),
             Expr::Method { method: Method::Unwrap | Method::UnwrapOr, operands, .. } => {
                 least(operands).map(|depth| depth.saturating_sub(1))

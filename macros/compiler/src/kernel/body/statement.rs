@@ -69,7 +69,7 @@ impl Body {
             Pat::Type(typed) => (&*typed.pat, Some(Declared::new(&typed.ty))),
             pattern => (pattern, None),
         };
-        let mut annotation = declared.as_ref().map(Declared::in_body).map(|ty| quote!(: #ty));
+        let mut annotation = declared.as_ref().map(Declared::of_variable).map(|ty| quote!(: #ty));
         let Local { attrs, let_token, .. } = local;
         let Some(LocalInit { expr, diverge, .. }) = &local.init else {
             let tree = self.uninitialised(pattern)?;

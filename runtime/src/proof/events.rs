@@ -56,6 +56,11 @@ pub fn wait<'c>(stream: &Stream<'c>, event: &Event<'c>) {
     stream.wait_or_drain(*event);
 }
 
+/// The stream that a branch has picked.
+pub fn pick<'s, 'c, const N: usize>(choice: usize, streams: [&'s Stream<'c>; N]) -> &'s Stream<'c> {
+    streams[choice]
+}
+
 /// Copies an event from behind any references.
 pub fn event<S: Slot>(event: &S) -> S::Value {
     event.value()

@@ -52,8 +52,8 @@ pub struct Through<Rest>(PhantomData<Rest>);
     label = "this could be another name for memory that is used elsewhere",
     note = "a step takes a `Device`, `Pinned`, `Vec`, slice or array that is a parameter, a \
             variable that owns it, or a field or element of one",
-    note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
-            parameter; to alternate between two buffers, use `swap` or `ring[i % 2]`"
+    note = "to use what a guard or another type with `Deref` lends, bind it first: \
+            `let data: &Device<_> = &tensor;`, or the same with `&mut`"
 )]
 pub trait Reach<Rule, Via, T, Side> {
     fn region(&self, name: &'static str) -> Region;
@@ -65,8 +65,8 @@ pub trait Reach<Rule, Via, T, Side> {
     label = "this is shared, or could be another name for memory that is used elsewhere",
     note = "a step writes a `Device`, `Pinned`, `Vec`, slice or array that is a `&mut` parameter, \
             a variable that owns it, or a field or element of one",
-    note = "to use what a guard, a smart pointer or a function lends, pass it to a pipeline as a \
-            parameter; to alternate between two buffers, use `swap` or `ring[i % 2]`"
+    note = "to use what a guard or another type with `Deref` lends, bind it first: \
+            `let data: &Device<_> = &tensor;`, or the same with `&mut`"
 )]
 pub trait ReachMut<Rule, Via, T, Side> {
     fn region_mut(&mut self, name: &'static str) -> Region;
@@ -326,33 +326,38 @@ pub fn side_of_lent<T, Side, const WRITE: bool>(_: &Lent<T, Side, WRITE>) -> Pha
 }
 
 #[diagnostic::on_unimplemented(
-    message = "[escape] the proof cannot follow this reference to a `Pinned`",
+    message = "[escape] the proof cannot follow this reference to a `Pinned`, which only a copy or a fill outside `#[graph]` can take",
     label = "this could be another name for memory that host code uses",
     note = "a `Pinned` must be a parameter, a variable that owns it, or a visible borrow of one, \
             such as `&frames[i]`",
     note = "to use what a function lends, pass it to a pipeline as a parameter"
 )]
-pub trait Traceable<Side, Seen> {
+pub trait Traceable<Side, Seen, MayWait> {
     /// Whether its step must end before host code goes on. Then, like a `Frozen`, it is never in
     /// the host's way.
     const MUST_WAIT: bool = false;
 }
 
 #[diagnostic::do_not_recommend]
-impl<Side> Traceable<Side, Side> for No {}
+impl<Side, MayWait> Traceable<Side, Side, MayWait> for No {}
 #[diagnostic::do_not_recommend]
-impl Traceable<side::Device, side::Device> for Yes {}
+impl<MayWait> Traceable<side::Device, side::Device, MayWait> for Yes {}
 #[diagnostic::do_not_recommend]
-impl Traceable<side::Frozen, side::Frozen> for Yes {}
+impl<MayWait> Traceable<side::Frozen, side::Frozen, MayWait> for Yes {}
 #[diagnostic::do_not_recommend]
-impl Traceable<side::Pageable, side::Frozen> for Yes {
+impl<MayWait> Traceable<side::Pageable, side::Frozen, MayWait> for Yes {
+    const MUST_WAIT: bool = true;
+}
+#[diagnostic::do_not_recommend]
+impl Traceable<side::Pinned, side::Frozen, Yes> for Yes {
     const MUST_WAIT: bool = true;
 }
 
 /// Requires that an untraced reference leads to memory that orders itself at run time, or to
-/// ordinary memory, whose copies may block. Gives the side that the proof may take it for.
-pub fn traceable<IsReference: Traceable<Side, Seen>, Side, Seen>(
+/// host memory that the host may wait for at once. Gives the side that the proof may take it for.
+pub fn traceable<IsReference: Traceable<Side, Seen, MayWait>, Side, Seen, MayWait>(
     _: PhantomData<IsReference>,
+    _: MayWait,
     _: PhantomData<Side>,
     must_wait: &mut bool,
 ) -> PhantomData<Seen> {

@@ -22,6 +22,18 @@ pub fn make_array<T, const N: usize>(
     failure.map_or_else(|| Ok(parts.map(|part| part.expect("no part has failed"))), Err)
 }
 
+/// `array.map(make)`.
+pub fn map_array<A, T, const N: usize>(
+    array: [A; N],
+    mut make: impl FnMut(A) -> Result<T>,
+) -> Result<[T; N]> {
+    let mut items = array.into_iter();
+    make_array(
+        |part| std::array::from_fn(part),
+        |_| make(items.next().expect("the arrays are of one length")),
+    )
+}
+
 /// The traits with the methods, which an expansion imports.
 pub mod twins {
     pub use super::{CheckedEntry as _, CheckedIterator as _, CheckedOption as _};

@@ -15,6 +15,7 @@ pub mod require;
 mod rivals;
 mod scalar;
 mod slices;
+mod typed;
 
 pub use body::*;
 pub use events::*;
@@ -28,6 +29,7 @@ pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
 pub use rivals::{Standard, standard};
 pub use scalar::*;
 pub use slices::*;
+pub use typed::*;
 
 /// Returns `meant` if `written` is the same function, and otherwise does not compile.
 pub fn same<'f, F>(meant: &'f F, _written: &F) -> &'f F {
@@ -139,6 +141,12 @@ macro_rules! __gpu_pipeline_require {
         $crate::__private::types! {
             let probe = $crate::__private::$rule::probe(&$place);
             $crate::__private::require::has_fields(probe.peel().peel().peel().sliced().tensor().has_fields());
+        }
+    };
+    (is_indexed, $rule:ident, $place:expr) => {
+        $crate::__private::types! {
+            let probe = $crate::__private::$rule::probe(&$place);
+            $crate::__private::require::is_list(probe.peel().peel().peel().indexed().sliced().is_list());
         }
     };
     (holds_gpu, $rule:ident, $place:expr) => {

@@ -140,6 +140,11 @@ pub trait Probing<T: ?Sized>: Sized {
         PhantomData
     }
 
+    /// Takes a `Device` for a list, since both can be indexed in a step.
+    fn indexed(self) -> Self {
+        self
+    }
+
     /// Whether it is a reference.
     fn is_reference(self) -> Answer<No, T> {
         PhantomData
@@ -213,6 +218,7 @@ answers! {
         [Rule, T: Deref<Target: Fieldless> + ?Sized] Probe<Rule, T>;
     tensor -> Probe<Rule, ()> = Probe(PhantomData), for
         [Rule, E, T: Deref<Target = crate::Device<E>> + ?Sized] Probe<Rule, T>;
+    indexed -> Probe<Rule, [T]> = Probe(PhantomData), for [Rule, T] Probe<Rule, crate::Device<T>>;
     has_fields -> Answer<No, T> = PhantomData, for [Rule, T: Deref + ?Sized] Probe<Rule, T>;
     is_list -> Answer<Yes, ()> = PhantomData, for
         [Rule, T] Probe<Rule, [T]>, [Rule, T] Probe<Rule, VecDeque<T>>, [Rule, T, const N: usize] Probe<Rule, [T; N]>;

@@ -19,5 +19,6 @@ mod places;
 mod ranges;
 mod rings;
 mod scheduled;
+mod spellings;
 mod tasks;
 mod unseen;

@@ -79,6 +79,7 @@ fn index_impl(gpu: &Gpu, list: &Table, y: &mut D) -> Result<()> { //-
 //+ fn index_impl(gpu: &Gpu, list: &[D], y: &mut D) -> Result<()> {
     let s = gpu.stream();
     s.copy(&list[0], &mut y);
+    let _other = gpu.stream();
     Ok(())
 }
 

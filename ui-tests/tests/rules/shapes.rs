@@ -79,7 +79,7 @@ fn untraced_pinned(gpu: &Gpu, frames: &mut [Pinned<u32>], x: &D) -> Result<()> {
     let s = gpu.stream();
     let frame = frames.first_mut().unwrap(); //-
     //+ let frame = &mut frames[0];
-    s.copy(&x, &mut frame);
+    s.launch(map(&x, &mut frame), 1);
     s.sync();
     Ok(())
 }

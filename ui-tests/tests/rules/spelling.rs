@@ -137,3 +137,29 @@ macro_rules! leave {
 fn tracked(gpu: &Gpu) -> Result<()> {
     leave!()
 }
+
+struct Tensor(D);
+
+impl std::ops::Deref for Tensor {
+    type Target = D;
+    fn deref(&self) -> &D {
+        &self.0
+    }
+}
+
+#[gpu_pipeline]
+fn buffer_behind_deref(gpu: &Gpu, tensor: &Tensor, y: &mut D) -> Result<()> {
+    gpu.stream().copy(&tensor, &mut y); //-
+    //+ let data: &Device<_> = &tensor;
+    //+ gpu.stream().copy(&data, &mut y);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn borrowed_range(gpu: &Gpu, x: &mut D) -> Result<()> {
+    let part = &mut x[1..]; //-
+    gpu.stream().fill(&mut part, 1); //-
+    //+ let part = 1..;
+    //+ gpu.stream().fill(&mut x[part.clone()], 1);
+    Ok(())
+}

@@ -11,7 +11,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprClosure, Stmt};
 
 use super::facts::Facts;
-use super::syntax::form::{Verb, any_part, call_of, method_of};
+use super::syntax::form::{Term, Verb, any_part, call_of, method_of};
 use super::syntax::names::hide;
 use super::syntax::text::Extent;
 
@@ -45,7 +45,13 @@ fn names_result(tokens: TokenStream) -> bool {
     })
 }
 
-/// The closure of `items.map(closure).collect()`, of `from_fn(closure)` or of one of [`MAKERS`].
+/// Whether a value is an array's literal, or a constant, which is seldom anything else with a `map`.
+fn is_array_value(value: &Expr) -> bool {
+    matches!(value, Expr::Array(_) | Expr::Repeat(_))
+        || matches!(Term::of(value), Term::Constant(_))
+}
+
+/// The closure of `items.map(closure).collect()`, of `[..].map(closure)`, of `from_fn(closure)` or of one of [`MAKERS`].
 fn maker(expr: &mut Expr) -> Option<&mut ExprClosure> {
     let is_array = call_of(expr, "from_fn", 1).is_some_and(|call| {
         let Expr::Path(function) = &*call.func else { return false };
@@ -55,6 +61,9 @@ fn maker(expr: &mut Expr) -> Option<&mut ExprClosure> {
     let argument = match expr {
         Expr::Call(call) if is_array => call.args.first_mut()?,
         Expr::MethodCall(call) => match &mut *call.receiver {
+            receiver if call.method == "map" && is_array_value(receiver) => {
+                call.args.first_mut()?
+            }
             _ if is_method => call.args.first_mut()?,
             Expr::MethodCall(map) if call.method == "collect" && map.method == "map" => {
                 map.args.first_mut()?
@@ -72,6 +81,9 @@ fn call_twin(expr: &Expr) -> Expr {
     match expr {
         Expr::Call(syn::ExprCall { func, args, .. }) => {
             syn::parse_quote_spanned!(span=> __rt::make_array(|it| #func(it), #args)?)
+        }
+        Expr::MethodCall(syn::ExprMethodCall { receiver, method, args, .. }) if method == "map" => {
+            syn::parse_quote_spanned!(span=> __rt::map_array(#receiver, #args)?)
         }
         Expr::MethodCall(call) => {
             let twin = Ident::new(&format!("{}_checked", call.method), hide(call.method.span()));
@@ -91,6 +103,21 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// The same for `list.extend(items.map(closure))`, whose items are collected first.
+    fn rewrite_extension(&mut self, expr: &mut Expr) -> bool {
+        let Expr::MethodCall(call) = expr else { return false };
+        let Some(items) = call.args.first_mut().filter(|_| call.method == "extend") else {
+            return false;
+        };
+        let mut collected = syn::parse_quote_spanned!(hide(call.method.span())=> #items.collect::<::std::vec::Vec<_>>());
+        let is_rewritten =
+            method_of(items, "map", 1).is_some() && self.rewrite_call(&mut collected);
+        if is_rewritten {
+            *items = collected;
+        }
+        is_rewritten
+    }
+
     /// Rewrites a call that takes a closure which makes buffers. Returns whether it was one.
     fn rewrite_call(&mut self, expr: &mut Expr) -> bool {
         let facts = self.facts;
@@ -133,7 +160,7 @@ impl VisitMut for Search<'_> {
     }
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        if self.rewrite_call(expr) {
+        if self.rewrite_call(expr) || self.rewrite_extension(expr) {
             return;
         }
         let (outer, verb) = (self.expects_result, self.facts.command(expr).map(|it| it.verb));

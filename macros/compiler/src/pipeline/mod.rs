@@ -13,6 +13,7 @@ mod closures;
 mod diagram;
 mod emit;
 mod facts;
+mod for_each;
 mod model;
 mod naming;
 mod options;
@@ -33,6 +34,7 @@ use self::plan::{Cost, Draft, Plan};
 use self::report::Refusal;
 pub use self::report::{Advice, Code, Finding, Position};
 use self::syntax::names::{Binding, BindingId};
+use self::syntax::verbatim::Originals;
 use self::syntax::{attributes, groups, names, resolve, restore, shadowing, text};
 use crate::order::Limit;
 
@@ -96,6 +98,7 @@ struct Resolved {
     facts: Facts,
     /// The variables that only the expansion may name.
     hidden: FxHashSet<BindingId>,
+    originals: Originals,
     has_attributes: bool,
     /// The function has `#[allow(needless_sync)]`.
     may_be_needless: bool,
@@ -109,6 +112,9 @@ impl Resolved {
         let options = Options::parse(arguments)?;
         let mut resolution = resolve::resolve(&mut function);
         let mut facts = Facts::of(&function, &resolution.bindings, options.auto);
+        if for_each::spell_as_loops(&mut function.block, &facts) {
+            facts = Facts::of(&function, &resolution.bindings, options.auto);
+        }
         let calls_twins = closures::supply_checks(&mut function.block, &facts);
         if naming::name_operands(&mut function.block, &facts, &mut resolution.bindings)
             || calls_twins
@@ -127,6 +133,7 @@ impl Resolved {
             bindings: resolution.bindings,
             facts,
             hidden,
+            originals: Originals::of(item.clone()),
             has_attributes,
             may_be_needless,
         };

@@ -14,9 +14,10 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprMethodCall};
 
 use super::facts::Facts;
-use super::syntax::form::{Verb, any_part, has_macro};
+use super::facts::segment::Segment;
+use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
 use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
-use super::syntax::path::{Mark, Path};
+use super::syntax::path::{Mark, Path, may_overlap};
 use super::syntax::text::{Extent, text};
 
 /// Methods whose result is a new value, and not part of an old one.
@@ -25,15 +26,33 @@ const MAKERS: &[&str] = &["clone", "collect", "concat", "freeze", "to_owned", "t
 /// Returns whether it has changed anything.
 pub fn name_operands(body: &mut Block, facts: &Facts, bindings: &mut Vec<Binding>) -> bool {
     let known = bindings.len();
-    let mut namer = Namer { facts, bindings, has_marked: false };
+    let mut namer = Namer { facts, bindings, has_marked: false, is_in_segment: false };
     namer.visit_block_mut(body);
     namer.has_marked || bindings.len() > known
+}
+
+/// Borrows a place in a form that the proof does not take for a visible borrow.
+fn untraced(place: &Expr, mutability: Option<syn::Token![mut]>) -> Expr {
+    syn::parse_quote!(__rt::first(&#mutability #place, ()))
+}
+
+fn is_graph(expr: &Expr) -> bool {
+    let attributes = match expr {
+        Expr::Block(it) => &it.attrs,
+        Expr::ForLoop(it) => &it.attrs,
+        Expr::Loop(it) => &it.attrs,
+        Expr::While(it) => &it.attrs,
+        _ => return false,
+    };
+    attributes.iter().any(|it| it.path().is_ident("graph"))
 }
 
 struct Namer<'a> {
     facts: &'a Facts,
     bindings: &'a mut Vec<Binding>,
     has_marked: bool,
+    /// This is under `#[graph]` or in the body of a test on the device, where a lookup cannot be.
+    is_in_segment: bool,
 }
 
 impl Namer<'_> {
@@ -60,23 +79,46 @@ impl Namer<'_> {
     }
 
     /// The part of a place that finds a buffer, where the proof cannot follow it.
-    fn lookup<'e>(&self, place: &'e mut Expr) -> Option<&'e mut Expr> {
-        if self.is_lookup(place) {
+    /// `named` has the variables of all the step's arguments.
+    fn lookup<'e>(&self, place: &'e mut Expr, named: &[BindingId]) -> Option<&'e mut Expr> {
+        if self.is_lookup(place) || self.is_users_index(place, named) {
             return Some(place);
         }
         match place {
-            Expr::Field(it) => self.lookup(&mut it.base),
-            Expr::Index(it) => self.lookup(&mut it.expr),
-            Expr::Unary(it) if matches!(it.op, syn::UnOp::Deref(_)) => self.lookup(&mut it.expr),
-            Expr::Paren(it) => self.lookup(&mut it.expr),
+            Expr::Field(it) => self.lookup(&mut it.base, named),
+            Expr::Index(it) => self.lookup(&mut it.expr, named),
+            Expr::Unary(it) if matches!(it.op, syn::UnOp::Deref(_)) => {
+                self.lookup(&mut it.expr, named)
+            }
+            Expr::Paren(it) => self.lookup(&mut it.expr, named),
             _ => None,
         }
     }
 
+    /// Whether this is an element of a parameter whose type is named like no list. The name may be an
+    /// alias of one, so the answer is yes only where the proof has no need to tell elements apart.
+    fn is_users_index(&self, expr: &Expr, named: &[BindingId]) -> bool {
+        let Expr::Index(element) = expr else { return false };
+        let Some(id) = variable(&element.expr) else { return false };
+        let streams = self.facts.handles.values().filter(|it| it.is_stream).map(|it| it.count());
+        self.facts.parameters.get(&id).is_some_and(|it| it.has_users_type() && !it.out)
+            && !self.facts.is_range(&element.index)
+            && !self.facts.is_auto
+            && streams.sum::<usize>() <= 1
+            && !self.facts.swapped.contains(&id)
+            && !self.is_in_segment
+            && named.iter().filter(|it| **it == id).count() == 1
+    }
+
     fn is_lookup(&self, expr: &Expr) -> bool {
+        let lends = |argument: &Expr| {
+            Mark::of(argument).is_some()
+                || variable(argument).is_some_and(|id| self.facts.reference(id).is_some())
+        };
         let is_found = match expr {
             Expr::Index(element) => self.facts.is_keyed(&element.expr, &element.index),
             Expr::MethodCall(call) => !MAKERS.iter().any(|name| call.method == name),
+            Expr::Call(call) => !is_constructor(call) && call.args.iter().any(lends),
             Expr::Try(tried) => self.is_lookup(&tried.expr),
             _ => false,
         };
@@ -89,44 +131,73 @@ impl Namer<'_> {
 
     /// Whether an operand means the same if `lookup` is evaluated before it.
     fn can_wait(&self, operand: &Expr, lookup: &Expr) -> bool {
-        let is_steady = |value: &Expr| match (bare(value), Path::of(value)) {
+        let is_place = Mark::of(operand).is_some() || self.facts.handle(operand).is_some();
+        match Path::of(Mark::of(operand).map_or(operand, |mark| mark.place)) {
+            Some(path) if is_place => {
+                // Only a place behind a pointer can come to mean other memory while it is borrowed.
+                let is_direct = self.facts.segments(&path).len() <= 1
+                    || self.facts.reference(path.base) == Some(false);
+                let is_fixed = is_direct && !self.bindings[path.base.0].changeable;
+                (is_fixed || !self.meets(&path, lookup))
+                    && path.indices().all(|it| self.is_steady(it, lookup))
+            }
+            _ => self.facts.gpu(operand).is_some() || self.is_steady(operand, lookup),
+        }
+    }
+
+    /// Whether a value, or an index, is the same before and after `lookup`.
+    fn is_steady(&self, value: &Expr, lookup: &Expr) -> bool {
+        match (bare(value), Path::of(value)) {
             (Expr::Lit(_), _) => true,
+            (Expr::Range(it), _) => {
+                it.start.iter().chain(&it.end).all(|end| self.is_steady(end, lookup))
+            }
             (_, Some(path)) if path.indices().next().is_none() => {
                 let is_fixed = path.hops.is_empty() && !self.bindings[path.base.0].changeable;
                 is_fixed || !(mentions(lookup).contains(&path.base) || has_macro(lookup))
             }
             _ => false,
-        };
-        let is_place = Mark::of(operand).is_some() || self.facts.handle(operand).is_some();
-        match Path::of(Mark::of(operand).map_or(operand, |mark| mark.place)) {
-            Some(path) if is_place => {
-                let changes = |part: &Expr| match part {
-                    Expr::Assign(assign) => mentions(&assign.left).contains(&path.base),
-                    Expr::Macro(_) => {
-                        mentions(part).contains(&path.base) && self.bindings[path.base.0].changeable
-                    }
-                    Expr::Block(_) => mentions(part).contains(&path.base),
-                    Expr::MethodCall(call) => self.may_repoint(&call.receiver, &path),
-                    _ => Mark::of(part)
-                        .is_some_and(|it| it.mutable && variable(it.place) == Some(path.base)),
-                };
-                path.indices().all(is_steady) && !any_part(lookup, changes)
-            }
-            _ => self.facts.gpu(operand).is_some() || is_steady(operand),
         }
     }
 
-    /// Whether a method of `receiver` could change a reference that lies on the way to `place`.
-    fn may_repoint(&self, receiver: &Expr, place: &Path<'_>) -> bool {
-        let is_fixed = !self.bindings[place.base.0].changeable
-            && self.facts.reference(place.base) == Some(false);
-        // One hop leads from the receiver to the reference, and another through it.
-        let is_holder = |holder: Path<'_>| {
-            holder.base == place.base
-                && holder.leading_fields().len() + 2 <= place.hops.len()
-                && place.leading_fields().starts_with(&holder.leading_fields())
-        };
-        !is_fixed && Path::of(receiver).is_some_and(is_holder)
+    /// Whether some code names a place, part of it, or what holds it.
+    fn meets(&self, place: &Path<'_>, code: &Expr) -> bool {
+        let mut meetings = mentions(code).iter().filter(|id| **id == place.base).count();
+        // Each path that branches off from the place, counted once, at the field where it does.
+        any_part(code, |part| {
+            let parts = |other: &Path<'_>| {
+                other.base == place.base
+                    && !may_overlap(&self.facts.segments(other), &self.facts.segments(place))
+            };
+            if let Expr::Field(field) = part
+                && Path::of(part).is_some_and(|it| parts(&it))
+                && !Path::of(&field.base).is_some_and(|it| parts(&it))
+            {
+                meetings -= 1;
+            }
+            false
+        });
+        meetings > 0
+    }
+
+    /// Gives a variable to an operand that must be evaluated before a later lookup. The borrow of
+    /// a buffer then lasts as it does in Rust, and the run time finds out which buffer it is.
+    fn name_early(&mut self, operand: &mut Expr, lookup: &Expr) -> Option<(Ident, Expr)> {
+        let Expr::Reference(mark) = operand else { return Some(self.replace(operand)) };
+        let mut place = &mut *mark.expr;
+        while matches!(place, Expr::Index(it) if self.facts.is_range(&it.index)) {
+            let Expr::Index(range) = place else { return None };
+            if !self.is_steady(&range.index, lookup) {
+                return None;
+            }
+            place = &mut range.expr;
+        }
+        let ((name, value), mutability) = (self.replace(place), mark.mutability);
+        let is_reference = variable(&value).is_some_and(|id| self.facts.reference(id).is_some());
+        Some((
+            name,
+            untraced(&if is_reference { syn::parse_quote!(*#value) } else { value }, mutability),
+        ))
     }
 
     /// Marks a buffer whose place in a copy or a fill, or whose type, says how it is used.
@@ -151,9 +222,9 @@ impl Namer<'_> {
 
     /// Names the lookups in a step's buffers, and returns them in order.
     fn name_lookups(&mut self, step: &mut ExprMethodCall, verb: Verb) -> Vec<(Ident, Expr)> {
-        let (mut earlier, mut named) = (vec![(*step.receiver).clone()], Vec::new());
+        let (stream, mut named) = ((*step.receiver).clone(), Vec::new());
         // Each with whether it is a place though it has no mark.
-        let operands: Vec<(&mut Expr, bool)> = match verb {
+        let mut operands: Vec<(&mut Expr, bool)> = match verb {
             Verb::Launch | Verb::Call | Verb::Run => match step.args.first_mut() {
                 Some(Expr::Call(call)) => call.args.iter_mut().map(|it| (it, false)).collect(),
                 Some(Expr::MethodCall(call)) if verb == Verb::Run => {
@@ -164,21 +235,34 @@ impl Namer<'_> {
             },
             _ => step.args.iter_mut().map(|it| (it, false)).collect(),
         };
-        for (position, (operand, is_receiver)) in operands.into_iter().enumerate() {
-            self.supply_mark(operand, verb, position);
-            let lookup = match &mut *operand {
-                Expr::Reference(mark) => self.lookup(&mut mark.expr),
-                place if is_receiver => self.lookup(place),
-                _ => None,
+        let all = Vec::from_iter(operands.iter().flat_map(|(operand, _)| mentions(operand)));
+        for position in 0..operands.len() {
+            let (earlier, [(operand, is_receiver), ..]) = operands.split_at_mut(position) else {
+                break;
             };
-            if let Some(lookup) =
-                lookup.filter(|it| earlier.iter().all(|old| self.can_wait(old, it)))
-            {
-                let (name, value) = self.replace(lookup);
-                let is_place = matches!(value, Expr::Index(_));
-                named.push((name, if is_place { syn::parse_quote!(&#value) } else { value }));
+            self.supply_mark(operand, verb, position);
+            let (lookup, mutability) = match &mut **operand {
+                Expr::Reference(mark) => (self.lookup(&mut mark.expr, &all), mark.mutability),
+                place if *is_receiver => (self.lookup(place, &all), None),
+                _ => continue,
+            };
+            let Some(lookup) = lookup.filter(|it| self.can_wait(&stream, it)) else { continue };
+            for (old, is_receiver) in earlier {
+                let as_written =
+                    if *is_receiver { syn::parse_quote!(&#old) } else { (*old).clone() };
+                if self.can_wait(&as_written, lookup) {
+                    continue;
+                }
+                // The step is then refused, since its lookup has no variable.
+                let Some(early) = (!*is_receiver).then(|| self.name_early(old, lookup)).flatten()
+                else {
+                    return named;
+                };
+                named.push(early);
             }
-            earlier.push(if is_receiver { syn::parse_quote!(&#operand) } else { operand.clone() });
+            let (name, value) = self.replace(lookup);
+            let is_place = matches!(value, Expr::Index(_));
+            named.push((name, if is_place { untraced(&value, mutability) } else { value }));
         }
         named
     }
@@ -190,7 +274,10 @@ impl VisitMut for Namer<'_> {
     fn visit_expr_closure_mut(&mut self, _: &mut syn::ExprClosure) {}
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        let outer = self.is_in_segment;
+        self.is_in_segment |= Segment::is_device_test(self.facts, expr) || is_graph(expr);
         visit_mut::visit_expr_mut(self, expr);
+        self.is_in_segment = outer;
         let is_command = self.facts.command(expr).is_some();
         let Expr::MethodCall(call) = expr else { return };
         let verb = Verb::named(&call.method.to_string());

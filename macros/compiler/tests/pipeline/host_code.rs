@@ -118,6 +118,6 @@ fn what_rust_evaluates_in_another_order_or_twice_is_refused() {
 }
 
 #[test]
-fn a_lookup_that_may_repoint_an_earlier_buffer_is_not_moved_before_it() {
-    check("escape", "a.copy(&state.«layer.w¦w», &mut state.next());");
+fn a_lookup_is_not_moved_before_a_range_that_it_may_change() {
+    check("escape", "a.copy(&x[..«state.len¦n»], &mut state.next());");
 }

@@ -192,3 +192,24 @@ fn a_task_graph_still_keeps_the_arguments_of_one_step_apart() {
          } } }",
     );
 }
+
+#[test]
+fn a_stream_that_a_branch_picks_may_be_either() {
+    let picked = "let s = if c { &a } else { &b }; s.fill(&mut x, 1);";
+    check("write-after-write", &format!("{picked} «a¦s».fill(&mut x, 2);"));
+    check("write-after-write", &format!("{picked} if «!¦»c {{ a.fill(&mut x, 2); }}"));
+    check(
+        "host-access",
+        "let ring = [gpu.stream(), gpu.stream()]; ring[1].fill(&mut h, 1); ring.iter()«.take(1)¦».for_each(|s| s.sync()); h[0] = 1;",
+    );
+}
+
+#[test]
+fn any_event_of_a_list_that_was_filled_after_a_step_is_after_it() {
+    let list = "let mut marks = vec![gpu.event(); x.len()]; a.fill(&mut y, 1);";
+    let wait = "if n < marks.len() { b.wait(marks[n]); } else { a.sync(); } b.fill(&mut y, 2);";
+    check(
+        "write-after-write",
+        &format!("{list} for i in «1¦0»..x.len() {{ marks[i] = a.record(); }} {wait}"),
+    );
+}

@@ -55,6 +55,10 @@ pub struct Survey<'a> {
     pub never_opened: u64,
     /// The events that stand for lists.
     pub lists: FxHashSet<EventId>,
+    /// For each list, the variable that indexes it wherever it is read, if there is just one.
+    asked: FxHashMap<EventId, Option<VarId>>,
+    /// The variables that some statement gives a value.
+    assigned: FxHashSet<VarId>,
     /// The variables that some other is multiplied by.
     pub factors: FxHashSet<VarId>,
     /// The literal moduli that are used other than in a test.
@@ -81,6 +85,8 @@ impl<'a> Survey<'a> {
             horizon: 2,
             never_opened: u64::MAX,
             lists: FxHashSet::default(),
+            asked: FxHashMap::default(),
+            assigned: FxHashSet::default(),
             factors: FxHashSet::default(),
             index_moduli: FxHashSet::default(),
             idle: idle::idle_variables(program),
@@ -97,6 +103,11 @@ impl<'a> Survey<'a> {
         let end = survey.number(&program.body, 1);
         survey.block(&program.body, Extent { start: 0, end });
         if survey.longest_ring > Limit::RING_PERIOD { Err(Limit::RingPeriod) } else { Ok(survey) }
+    }
+
+    /// The one index at which a list is ever read, if that is known from the start.
+    pub fn only_index(&self, list: EventId) -> Option<VarId> {
+        self.asked.get(&list).copied().flatten().filter(|var| !self.assigned.contains(var))
     }
 
     pub fn statements(&self) -> usize {
@@ -167,6 +178,9 @@ impl<'a> Survey<'a> {
     fn stmt(&mut self, stmt: &'a Stmt) {
         let extent = self.extent(stmt);
         let at = extent.start;
+        if let Op::Let(var, _) | Op::Loop { counter: var, .. } = &stmt.op {
+            self.assigned.insert(*var);
+        }
         if let Op::Loop { counter, body, .. } = &stmt.op {
             self.define(Name::Var(*counter), None, at);
             self.counters.insert(*counter);
@@ -251,7 +265,10 @@ impl<'a> Survey<'a> {
                 self.lists.insert(*list);
                 self.read(Subject::Event(*from), at);
             }
-            Op::Load { to, list, .. } => {
+            Op::Load { to, list, index } => {
+                let var = if let Expr::Var(var) = index { Some(*var) } else { None };
+                let asked = self.asked.entry(*list).or_insert(var);
+                *asked = asked.filter(|_| *asked == var);
                 self.lists.insert(*list);
                 self.read(Subject::Event(*list), at);
                 self.write_event(&Slot::one(*to), at);

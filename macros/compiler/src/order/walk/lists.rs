@@ -3,7 +3,8 @@
 //! A whole list is one holder. Each mark is *filed* under one index, its private [`Atom::Cell`],
 //! and the list counts as after the mark if its event at that index is. A mark is filed where a
 //! list first gets an event that follows it. Any index would be sound, and that one is what a
-//! program usually waits for.
+//! program usually waits for. If the list is read at only one index, which is known from the start,
+//! every mark is filed under that.
 
 use std::rc::Rc;
 
@@ -21,12 +22,16 @@ impl Walker<'_> {
         world: &mut World,
     ) {
         let len = self.eval(len, world);
+        let asked = self.survey.only_index(list).map(|var| self.index(&Expr::Var(var), world));
         let (index, [list, from]) = (self.index(index, world), [list, from].map(Holder::Event));
         let (old, new) = (world.ledger.clock(list), world.ledger.clock(from));
         let (gained, lost) =
             (world.ledger.news(&new, Some(list)), world.ledger.news(&old, Some(from)));
         for id in gained {
-            self.file_if_free(id, [index, len], world);
+            match asked {
+                Some(asked) => self.file_once(id, asked, world),
+                None => self.file_if_free(id, [index, len], world),
+            }
             self.set_where_filed(id, index, (list, true), world);
         }
         for id in lost {
@@ -43,6 +48,21 @@ impl Walker<'_> {
             self.set_where_filed(id, index, (to, true), world);
         }
         world.ledger.add_sources(to, clock.sources);
+    }
+
+    /// Files a mark under `index`, unless it has been filed before.
+    fn file_once(&mut self, id: MarkId, index: Term, world: &mut World) {
+        let cell = self.math.atom(Atom::Cell);
+        let is_relied_on =
+            self.survey.lists.iter().any(|&list| world.ledger.is_after(Holder::Event(list), id));
+        if let Some(Mark { guard, .. }) = world.ledger.get_mut(id).filter(|_| !is_relied_on)
+            && !guard
+                .bounds()
+                .iter()
+                .any(|bound| self.math.mentions(bound.form, |leaf| *leaf == Atom::Cell))
+        {
+            guard.add(self.math.equal(cell, index));
+        }
     }
 
     /// Files a mark under `index`, unless some list relies on where it is filed now.

@@ -6,11 +6,12 @@ use syn::visit_mut::{self, VisitMut};
 
 use super::declare::define;
 use super::place::typed;
+use super::statement::{is_exit, is_panic};
 use super::{Builder, Want};
 use crate::order::ir::StreamId;
 use crate::pipeline::facts::{self, Facts, POOL};
 use crate::pipeline::report::Code;
-use crate::pipeline::syntax::form::{Command, Verb, is_none};
+use crate::pipeline::syntax::form::{Command, Verb, is_none, literal, results};
 use crate::pipeline::syntax::names::{BindingId, bare};
 use crate::pipeline::syntax::path::{Hop, Mark, Path};
 use crate::pipeline::syntax::text::{expr_text, text};
@@ -91,7 +92,8 @@ impl Builder<'_> {
             Some(value) if let Some(command) = self.facts.pool(value) => {
                 self.open_pool(id, value, command)
             }
-            Some(value) if handle.is_stream => self.open_streams(id, value, handle),
+            Some(value) if let Some(pick) = self.pick_stream(id, value) => Ok(pick),
+Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             None if handle.is_stream => {
                 Err(self.refuse(Code::Unsupported, &name, "a stream needs its value in its `let`: `let s = gpu.stream();`"))
             }
@@ -150,6 +152,42 @@ impl Builder<'_> {
             variable: id,
             of,
             is_exclusive: Mark::of(value).is_some_and(|it| it.mutable),
+        })
+    }
+
+    /// `let s = if urgent { &fast } else { &slow }`, or the same with `match`.
+    fn pick_stream(&mut self, variable: BindingId, value: &Expr) -> Option<Definition> {
+        struct Numbering(Vec<*const Expr>);
+        impl VisitMut for Numbering {
+            fn visit_expr_mut(&mut self, expr: &mut Expr) {
+                match self.0.iter().position(|it| std::ptr::eq(*it, expr)) {
+                    Some(number) => *expr = syn::parse_quote!(#number),
+                    None => visit_mut::visit_expr_mut(self, expr),
+                }
+            }
+        }
+        let mut choice = value.clone();
+        let goes_on = |result: &&Expr| !is_exit(result) && !is_panic(result);
+        let results = Vec::from_iter(results(&choice).into_iter().filter(goes_on));
+        // The streams are borrowed after the choice is made, so nothing may depend on when.
+        let is_fixed = |result: &&Expr| {
+            let path = Mark::of(result).and_then(|mark| Path::of(mark.place));
+            self.facts.handle(result) == Some(facts::Handle::lone(true))
+                && path.is_some_and(|it| it.indices().all(|index| literal(index).is_some()))
+        };
+        if !matches!(bare(value), Expr::If(_) | Expr::Match(_))
+            || !results.iter().all(is_fixed)
+            || self.is_changeable(variable)
+        {
+            return None;
+        }
+        let streams = results.iter().map(|it| self.handle(it)).collect::<Option<_>>()?;
+        Numbering(results.into_iter().map(std::ptr::from_ref).collect())
+            .visit_expr_mut(&mut choice);
+        Some(Definition::Pick {
+            variable,
+            choice: self.value(&choice, Want::Number { is_usize: true }),
+            streams,
         })
     }
 

@@ -371,6 +371,6 @@ pub fn is_exit(expr: &Expr) -> bool {
     matches!(expr, Expr::Return(_) | Expr::Break(_) | Expr::Continue(_))
 }
 
-fn is_panic(expr: &Expr) -> bool {
+pub fn is_panic(expr: &Expr) -> bool {
     matches!(expr, Expr::Macro(it) if macros::standard(&it.mac) == Some(Standard::Diverging))
 }

@@ -153,6 +153,7 @@ impl Builder<'_> {
             callee_name: String::new(),
             callee: None,
             work: None,
+            may_be_buffers: Vec::new(),
             callee_value: TokenStream::new(),
             spared: Vec::new(),
             has_unseen_buffers: false,
@@ -206,6 +207,14 @@ impl Builder<'_> {
             let must_be_value = self.here.within.device_test
                 && matches!(argument, Argument::Value { .. })
                 && command.verb == Verb::Launch;
+            let is_value = matches!(argument, Argument::Value { value: tree::Expr::Host(_), .. });
+            if is_value
+                && command.verb == Verb::Launch
+                && !must_be_value
+                && self.facts.may_be_reference(written)
+            {
+                step.may_be_buffers.push(arguments.len());
+            }
             let hole = push(arguments, argument);
             holes.push(if must_be_value {
                 quote_spanned!(written.span()=> __rt::by_value(#hole))
@@ -280,7 +289,7 @@ impl Builder<'_> {
     fn run(&mut self, command: Command, step: &mut Step) -> Result<(String, TokenStream), usize> {
         let (name, head, written, parentheses) = match bare(&command.call.args[0]) {
             Expr::MethodCall(call) => {
-                let receiver = self.receiver(&call.receiver);
+                let receiver = self.receiver(call);
                 let (hole, method, turbofish) =
                     (push(&mut step.arguments, receiver), &call.method, &call.turbofish);
                 (text(method), quote!(#hole.#method #turbofish), &call.args, call.paren_token)
@@ -355,15 +364,26 @@ impl Builder<'_> {
     }
 
     /// What a pipeline that is a method is called on. Its spelling does not say whether the method
-    /// writes, so it may, unless it is reached through `&`.
-    fn receiver(&mut self, receiver: &Expr) -> Argument {
+    /// writes, so it may, unless it is reached through `&` or an argument borrows it too.
+    fn receiver(&mut self, call: &syn::ExprMethodCall) -> Argument {
+        let receiver = &*call.receiver;
         if let Some(Mark { place, mutable }) = Mark::of(receiver) {
             return self.reference(place, mutable, Role::Reference(0));
         }
         let is_shared = Path::of(receiver).is_some_and(|path| {
             self.facts.reference(path.base) == Some(false) && !self.is_changeable(path.base)
         });
-        self.reference(receiver, !is_shared, Role::Receiver)
+        let is_receiver = |mut place: &Expr| loop {
+            place = match bare(place) {
+                whole if text(whole) == text(bare(receiver)) => return true,
+                Expr::Field(field) => &field.base,
+                Expr::Index(element) => &element.expr,
+                _ => return false,
+            };
+        };
+        let is_lent =
+            call.args.iter().filter_map(Mark::of).any(|it| !it.mutable && is_receiver(it.place));
+        self.reference(receiver, !is_shared && !is_lent, Role::Receiver)
     }
 
     fn reference(&mut self, written: &Expr, is_exclusive: bool, role: Role) -> Argument {
@@ -395,6 +415,7 @@ impl Builder<'_> {
             span: written.span(),
             memory: place.memory,
             must_be_mapped: false,
+            may_be_range: false,
             is_untraced: self.facts.untraced.contains_key(&place.root),
             is_reborrow: place.rule == Rule::Untraced
                 && is_whole
@@ -450,10 +471,14 @@ impl Builder<'_> {
         let Some(place) = self.place(written) else { return refused(self.refuse_place(written)) };
         let memory =
             if reach == Reach::Device { Some(Memory::Device) } else { self.likely_memory(&place) };
+        let may_be_range = matches!((bare(written), place.hops.last()), (Expr::Index(it), Some(Hop::Element(..))) if self.facts.is_result(&it.index))
+            && matches!(place.rule, Rule::Parameter | Rule::Local)
+            && !place.must_be_boxed;
         let buffer = self.buffer(place, mode, argument, Role::View);
         Argument::Buffer(Box::new(Buffer {
             memory,
             must_be_mapped: reach == Reach::Mapped,
+            may_be_range,
             ..buffer
         }))
     }

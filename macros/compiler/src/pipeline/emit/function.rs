@@ -61,7 +61,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
     });
     let mut code = stand_in(&function, statements);
     code.extend(companion(&resolved.function, facts));
-    restore(code, bindings, hidden)
+    restore(code, bindings, hidden, &resolved.originals)
 }
 
 /// A function without its statements.

@@ -294,6 +294,11 @@ impl Emitter<'_> {
                 let (mutability, handle) = (is_exclusive.then(|| quote!(mut)), self.handle(of));
                 quote!(&#mutability #handle)
             }
+            Definition::Pick { choice, streams, .. } => {
+                let (choice, streams) =
+                    (self.expr(choice), Vec::from_iter(streams.iter().map(|it| self.stream(it))));
+                quote!(__rt::pick(#choice, [#(#streams),*]))
+            }
             Definition::Buffers(_, allocation) => self.allocation(allocation),
         }
     }

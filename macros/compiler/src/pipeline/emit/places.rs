@@ -34,6 +34,8 @@ pub struct Written {
     pub rule: Rule,
     /// The last element's index.
     pub last_index: TokenStream,
+    /// A last index that may be a range, which `code` leaves out in that case.
+    pub selector: Option<TokenStream>,
     pub at: Extent,
 }
 
@@ -103,6 +105,7 @@ impl Emitter<'_> {
             ranges: Vec::new(),
             rule: place.rule,
             last_index: TokenStream::new(),
+            selector: None,
             at: place.at,
         };
         for hop in &place.hops {
@@ -246,6 +249,7 @@ impl Emitter<'_> {
             ranges,
             rule: Rule::Parameter,
             last_index,
+            selector: None,
             at: path.at,
         };
         for hop in &path.hops {

@@ -209,11 +209,7 @@ impl Emitter<'_> {
                         let held = self.hold(&mut sequence, holder);
                         lends.extend(quote!(__rt::first(#held, ());));
                     }
-                    places.push((
-                        at,
-                        &**buffer,
-                        self.place(&buffer.place, false, Some(&mut sequence)),
-                    ));
+                    places.push((at, &**buffer, self.buffer(buffer, &mut sequence)));
                     TokenStream::new()
                 }
             });
@@ -229,7 +225,7 @@ impl Emitter<'_> {
         if step.verb == Verb::Run {
             let (list, marks) = (
                 private("marks"),
-                places.iter().filter_map(|(_, buffer, place)| marked(step, buffer, place)),
+                places.iter().map(|(_, buffer, place)| marked(step, buffer, place)),
             );
             lends.extend(quote!(let #list = [#(#marks),*];));
         }
@@ -253,6 +249,16 @@ impl Emitter<'_> {
 
         let mut after: TokenStream = untraced.iter().map(expose).collect();
         lends.extend(after.clone());
+        for &at in &step.may_be_buffers {
+            let (call, region, value) = (private("call"), self.fresh_name("region"), &holes[at]);
+            let Argument::Value { value: Expr::Host(host), .. } = &step.arguments[at] else {
+                continue;
+            };
+            let span = Extent::of(&host.code.0).start;
+            lends.extend(quote!(let mut #region = ::core::option::Option::None;));
+            after.extend(quote_spanned!(span=> __rt::after_passing(#call, &#region)?;));
+            holes[at] = quote_spanned!(span=> __rt::passed(#call, #value, &mut #region)?);
+        }
         if let Some((function, list)) = &step.work {
             holes.push(self.work(function, &list.fill(&holes), &mut lends));
         }
@@ -277,6 +283,27 @@ impl Emitter<'_> {
         let call = followed_by(call, &after);
         // The views borrow variables of this block, and so end with the step.
         sequence.around(quote!({ #lends #call }))
+    }
+
+    /// Evaluates a buffer's indices.
+    fn buffer(&mut self, buffer: &Buffer, sequence: &mut Sequence) -> Written {
+        let (true, [hops @ .., Hop::Element(index, list)]) =
+            (buffer.may_be_range, &buffer.place.hops[..])
+        else {
+            return self.place(&buffer.place, false, Some(sequence));
+        };
+        let whole = Place { hops: hops.to_vec(), ..buffer.place.clone() };
+        let mut written = self.place(&whole, false, Some(sequence));
+        self.require("is_indexed", &written);
+        let (span, code, index) = (hide(index.span), written.native(), self.number(index));
+        let (index, mutability) =
+            (self.hold(sequence, index), (buffer.mode != Mode::Read).then(|| quote!(mut)));
+        // An index that is out of bounds is an error before the later arguments are evaluated.
+        self.hold_derived(sequence, &quote_spanned!(span=> __rt::Selector::select(&#index, &#code, #list).map(::core::mem::drop)?));
+        written.code =
+            quote_spanned!(span=> (*__rt::Selector::select(&#index, &#mutability #code, #list)?));
+        (written.ranges, written.selector) = (Vec::new(), Some(index));
+        written
     }
 
     /// Calls a kernel or a library's function. Where one call may stand for many trips, the run time
@@ -340,6 +367,10 @@ impl Emitter<'_> {
             quote_spanned!(span=> __rt::#rule::#function(#call, #borrowed, #text) #(.#checks())*);
         let (name, ranges) =
             (self.fresh_name("buffer"), quote_spanned!(start=> #(.range(#ranges)?)*));
+        let lent = match &written.selector {
+            Some(index) => quote_spanned!(start=> __rt::Narrowing::narrow(&#index, #lent)?),
+            None => lent,
+        };
         lends.extend(quote!(let #name = #lent #ranges;));
         name
     }
@@ -373,8 +404,8 @@ impl Emitter<'_> {
         if buffer.is_untraced {
             let answer = is_reference(buffer.place.root);
             let [seen, wait] = ["_side", "_must_wait"].map(|it| self.fresh_name(it));
-            let traceable =
-                quote_spanned!(hide(buffer.span)=> __rt::traceable(#answer, #side, &mut #wait));
+            let may_wait = if buffer.must_be_mapped { quote!(__rt::No) } else { quote!(__rt::Yes) };
+            let traceable = quote_spanned!(hide(buffer.span)=> __rt::traceable(#answer, #may_wait, #side, &mut #wait));
             lends.extend(quote!(let mut #wait = false; let #seen = #traceable;));
             side = seen.into_token_stream();
             // Ordinary memory is not mapped.
@@ -455,12 +486,19 @@ impl Emitter<'_> {
     ) -> TokenStream {
         self.require("can_be_passed", written);
         let (rule, whole, span) = (written.rule(), &written.code, buffer.span);
-        if !matches!(written.rule, Rule::Parameter | Rule::Holder) && buffer.place.memory.is_none()
-        {
+        if may_borrow(buffer, written) && !written.ranges.is_empty() {
             lends.extend(quote_spanned!(span=> __rt::unborrowed!(#rule, #whole);));
         }
         lends.extend(self.provisos(buffer, &quote!(__rt::side_of!(#rule, #whole))));
-        let Role::Reference(position) = buffer.role else { return written.native() };
+        let Role::Reference(position) = buffer.role else {
+            let place = written.native();
+            // Through `&`, rustc refuses any write.
+            return if buffer.mode == Mode::Read {
+                quote_spanned!(hide(span)=> (*&#place))
+            } else {
+                place
+            };
+        };
         for diagnostic in self.asked(buffer, Proviso::OutParameter) {
             lends.extend(
                 diagnostic
@@ -513,20 +551,27 @@ impl Emitter<'_> {
     }
 }
 
+/// Whether an argument of `run` is a local that could hold a reference to another variable's buffer.
+fn may_borrow(buffer: &Buffer, written: &Written) -> bool {
+    !matches!(written.rule, Rule::Parameter | Rule::Holder) && buffer.place.memory.is_none()
+}
+
 /// Tells the run time of one argument of `run`: see its `Marked`.
-fn marked(
-    step: &Step,
-    buffer: &Buffer,
-    Written { code, ranges, .. }: &Written,
-) -> Option<TokenStream> {
+fn marked(step: &Step, buffer: &Buffer, written: &Written) -> TokenStream {
+    let Written { code, ranges, .. } = written;
     let whole = quote!(__rt::marked!(#code));
-    match buffer.mode {
+    let marked = match buffer.mode {
         // Another argument may share the buffer, and give the callee more of it.
-        Mode::Read if step.has_unseen_buffers => None,
-        Mode::Read => Some(quote!(#whole.shared())),
-        _ if ranges.is_empty() => Some(whole),
-        _ => Some(quote!(#whole.ranged())),
+        Mode::Read if step.has_unseen_buffers => quote!(__rt::Marked::Nothing),
+        Mode::Read => quote!(#whole.shared()),
+        _ if ranges.is_empty() => whole,
+        _ => quote!(#whole.ranged()),
+    };
+    // For a range, rustc confirms that there is no such reference.
+    if may_borrow(buffer, written) && ranges.is_empty() {
+        return quote!(if __rt::is_whole!(#code) { #marked } else { __rt::Marked::Anything });
     }
+    marked
 }
 
 /// Borrows a buffer as its mark says.

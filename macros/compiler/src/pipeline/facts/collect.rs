@@ -137,6 +137,14 @@ impl Collector<'_> {
             if self.facts.is_range(value) {
                 self.facts.ranges.insert(id);
             }
+            if self.facts.is_result(value) && !self.bindings[id.0].changeable {
+                self.facts.results.insert(id);
+            }
+            if matches!(bare(value), Expr::Lit(_) | Expr::Cast(_) | Expr::Binary(_))
+                || method_of(value, "len", 0).is_some()
+            {
+                self.facts.computed.insert(id);
+            }
             self.assign(id, Shape::new(), value);
         }
         if results(value).len() > 1 {

@@ -22,7 +22,7 @@ use self::depths::Depths;
 pub use self::gpus::GpuSource;
 pub use self::numbers::comparison_text;
 use crate::pipeline::syntax::form::{
-    Command, Receiver, Verb, any_part, call_of, is_key, method_of, results,
+    Command, Receiver, Term, Verb, any_part, call_of, is_key, method_of, results,
 };
 use crate::pipeline::syntax::names::{Binding, BindingId, bare, variable};
 use crate::pipeline::syntax::parameter::{Parameter, parameters};
@@ -62,6 +62,10 @@ pub struct Facts {
     pub holders: FxHashSet<BindingId>,
     /// The roots that take part in a `swap`.
     pub swapped: FxHashSet<BindingId>,
+    /// The variables that a `let` gives the result of a call.
+    pub results: FxHashSet<BindingId>,
+    /// Those that it gives a literal, a cast, or what an operator computes.
+    pub computed: FxHashSet<BindingId>,
     /// Variables that hold a range.
     pub ranges: FxHashSet<BindingId>,
     /// Variables that hold the array that `split` returns.
@@ -82,6 +86,8 @@ pub struct Facts {
     pub repeated: FxHashSet<String>,
     /// The local roots that may be references, each with the roots that it could have come from.
     pub untraced: FxHashMap<BindingId, Vec<BindingId>>,
+    /// Those of them that can be no untraced variable of another family, each with its family's first member.
+    pub apart: BTreeMap<BindingId, BindingId>,
     /// Every variable that one of those could have come from.
     pub lenders: FxHashSet<BindingId>,
 }
@@ -271,6 +277,30 @@ impl Facts {
         is_key(key)
             || variable(key).is_some_and(is_reference)
             || variable(map).is_some_and(|id| self.others.contains(&id))
+    }
+
+    /// Whether only a function's signature says what a value is.
+    pub fn is_result(&self, value: &Expr) -> bool {
+        match (bare(value), Term::of(value)) {
+            (_, Term::Variable(id)) => self.results.contains(&id),
+            (Expr::Try(tried), _) => self.is_result(&tried.expr),
+            (Expr::Call(_), Term::Opaque) => true,
+            (Expr::MethodCall(call), Term::Opaque) => {
+                !effort::is_number_method(&call.method.to_string())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a value with no mark may be a reference that host code has found.
+    pub fn may_be_reference(&self, value: &Expr) -> bool {
+        let is_local = |id: BindingId| {
+            !(self.parameters.contains_key(&id)
+                || self.computed.contains(&id)
+                || self.counters.contains(&id)
+                || self.numbers.contains_key(&id))
+        };
+        variable(value).map_or_else(|| self.is_result(value), is_local)
     }
 
     /// Whether an index is visibly a range.

@@ -256,9 +256,25 @@ impl<'a> Segment<'a> {
             }
             reason.is_some()
         });
-        let is_allowed = if self.own.is_some() { is_inert } else { is_slight };
-        let impure =
-            host_parts(self.facts, expr).into_iter().find(|it| !is_allowed(self.facts, it));
+        // A function that computes a step's argument from numbers alone has no way to end a graph.
+        let is_helper = |part: &Expr| {
+            let is_ours = |id: &BindingId| {
+                let facts = self.facts;
+                facts.roots.contains_key(id)
+                    || facts.aliases.contains_key(id)
+                    || facts.lenders.contains(id)
+                    || facts.is_gpu_variable(*id)
+            };
+            let Expr::Call(call) = bare(part) else { return false };
+            self.facts.command(expr).is_some()
+                && call.args.iter().all(|it| is_slight(self.facts, it))
+                && !mentions(part).iter().any(is_ours)
+        };
+        let is_allowed = |part: &Expr| match self.own {
+            Some(_) => is_inert(self.facts, part),
+            None => is_slight(self.facts, part) || is_helper(part),
+        };
+        let impure = host_parts(self.facts, expr).into_iter().find(|it| !is_allowed(it));
         match (reason, impure) {
             (Some(reason), _) => Err((expr, reason)),
             (None, Some(part)) => Err((part, HOST_CODE)),

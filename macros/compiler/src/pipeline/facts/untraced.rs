@@ -3,8 +3,8 @@
 //! The macro cannot see whether such a variable owns its buffer. If it does not, the buffer may be
 //! any that it could have come from. A reference can pass from one variable to another only in a
 //! statement that names both, so this module joins the variables of each statement into one family.
-//! An untraced variable may be part of any root in its family, or of any other untraced variable,
-//! since two cells or locks can be one.
+//! An untraced variable may be part of any root in its family, and mostly of any other untraced
+//! variable. This is a guess, which only decides what is refused: the run time orders such steps.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use syn::visit::{self, Visit};
@@ -30,6 +30,7 @@ pub fn find(facts: &mut Facts, notes: &Notes, body: &Block, bindings: &[Binding]
         scalars: numbers.chain(notes.range_counters.iter().copied()).collect(),
         candidates: FxHashSet::default(),
         holders: FxHashSet::default(),
+        on_host: FxHashSet::default(),
     };
     Declarations(&mut search).visit_block(body);
     search.drop_swapped(notes);
@@ -42,13 +43,22 @@ pub fn find(facts: &mut Facts, notes: &Notes, body: &Block, bindings: &[Binding]
     for id in 0..bindings.len() {
         families.entry(search.family(id)).or_default().push(BindingId(id));
     }
-    let Search { candidates, holders, .. } = search;
+    let Search { candidates, holders, on_host, .. } = search;
     facts.holders = &holders & &candidates;
     for family in families.values().filter(|it| it.iter().any(|id| candidates.contains(id))) {
+        // rustc keeps what one `&mut` parameter holds apart from all else, but two cells or locks can be one.
+        let mut parameters = family.iter().filter_map(|id| facts.parameters.get(id)).peekable();
+        let is_apart =
+            parameters.peek().is_some() && parameters.all(|it| it.reference == Some(true));
         for id in family.iter().filter(|id| candidates.contains(id)) {
             // Two untraced variables meet anyway, unless the other one owns what this refers to.
-            let sources = family.iter().filter(|it| *it != id && facts.roots.contains_key(it));
-            facts.untraced.insert(*id, sources.copied().collect());
+            let is_source = |it: &&BindingId| {
+                *it != id && facts.roots.contains_key(it) && !on_host.contains(it)
+            };
+            facts.untraced.insert(*id, family.iter().filter(is_source).copied().collect());
+            if is_apart {
+                facts.apart.insert(*id, family[0]);
+            }
         }
         facts.lenders.extend(family);
     }
@@ -63,6 +73,8 @@ struct Search<'a> {
     scalars: FxHashSet<BindingId>,
     candidates: FxHashSet<BindingId>,
     holders: FxHashSet<BindingId>,
+    /// The variables that seem to hold only host memory, for which an untraced step waits at once.
+    on_host: FxHashSet<BindingId>,
 }
 
 impl Search<'_> {
@@ -141,6 +153,12 @@ impl Search<'_> {
     fn declare(&mut self, pattern: &Pat, value: &Expr) {
         if let Some(parts) = pairs(pattern, value) {
             return parts.into_iter().for_each(|(pattern, value)| self.declare(pattern, value));
+        }
+        let makes = |verbs: &[Verb]| {
+            any_part(value, |it| self.facts.command(it).is_some_and(|it| verbs.contains(&it.verb)))
+        };
+        if makes(&[Verb::Pinned]) && !makes(&[Verb::Alloc, Verb::Zeros]) {
+            self.on_host.extend(whole(pattern));
         }
         if let Some(id) = whole(pattern).filter(|_| self.is_scalar(value)) {
             self.scalars.insert(id);
@@ -225,18 +243,24 @@ fn holds_references(pattern: &Pat, value: &Expr) -> bool {
     if let Some(parts) = form::literal_parts(value) {
         return !parts.is_empty() && parts.iter().all(|(_, part)| Mark::of(part).is_some());
     }
-    // As in `list.iter().filter(..).collect()`.
-    let (mut methods, mut link) = (Vec::new(), bare(value));
-    while let Expr::MethodCall(call) = link {
-        methods.push(call.method.to_string());
-        link = bare(&call.receiver);
+    let collected = match bare(value) {
+        Expr::MethodCall(call) if call.method == "collect" => Some(&*call.receiver),
+        other => form::call_of(other, "from_iter", 1).map(|call| &call.args[0]),
+    };
+    collected.is_some_and(gives_references)
+}
+
+/// Whether an iterator seems to, as `list.iter().filter(..)` and `items.map(|it| &it.x)` do.
+fn gives_references(items: &Expr) -> bool {
+    let Expr::MethodCall(call) = bare(items) else { return false };
+    match (call.method.to_string().as_str(), call.args.first().map(bare)) {
+        ("iter" | "iter_mut" | "values" | "values_mut", _) => true,
+        ("filter" | "rev" | "skip" | "step_by" | "take", _) => gives_references(&call.receiver),
+        ("map", Some(Expr::Closure(closure))) => {
+            form::results(&closure.body).iter().any(|it| Mark::of(it).is_some())
+        }
+        _ => false,
     }
-    let [last, between @ .., first] = &methods[..] else { return false };
-    last == "collect"
-        && ["iter", "iter_mut", "values", "values_mut"].contains(&first.as_str())
-        && between
-            .iter()
-            .all(|it| ["filter", "rev", "skip", "step_by", "take"].contains(&it.as_str()))
 }
 
 /// Finds every pattern that is given a value.

@@ -191,6 +191,26 @@ impl Modeller<'_> {
         self.rings.insert(variable, ring);
     }
 
+    /// Makes a ring of all the streams that a variable could be, with an index for each choice.
+    pub(super) fn pick(&mut self, variable: BindingId, choice: &Expr, streams: &[Handle]) {
+        let (chosen, index) = (self.new_variable(true, false), self.new_variable(true, false));
+        self.expr(choice, &Destination::Number(chosen));
+        self.push(Op::Let(index, Some(ZERO)));
+        let mut ids: Vec<u32> = Vec::new();
+        for (number, stream) in (0..).zip(streams) {
+            let ring = self.ring(stream);
+            let offset =
+                ids.windows(ring.ids.len()).position(|it| it == ring.ids).unwrap_or_else(|| {
+                    ids.extend(&ring.ids);
+                    ids.len() - ring.ids.len()
+                });
+            let position = plus(ring.index.unwrap_or(ZERO), offset as i64);
+            let is_chosen = Cond::Equal(ir::Expr::Var(chosen), ir::Expr::Const(number));
+            self.branch(is_chosen, |this| _ = this.push(Op::Let(index, Some(position))), |_| {});
+        }
+        self.rings.insert(variable, Ring { ids, index: Some(ir::Expr::Var(index)), len: 1 });
+    }
+
     fn new_events(&mut self, name: &str, count: usize) -> Ring {
         let first = self.model.events.len() as u32;
         let named = |slot| if count > 1 { format!("{name}[{slot}]") } else { name.to_owned() };

@@ -1,5 +1,7 @@
 //! Places, and the lives of the buffers in them.
 
+use std::collections::BTreeSet;
+
 use super::control::Owned;
 use super::numbers::{Bounds, ZERO, plus};
 use super::outline::{Mention, Swap};
@@ -135,18 +137,23 @@ impl Modeller<'_> {
         self.access(&target, *mode, *how, place.text.clone(), place.at)
     }
 
-    /// The root that stands for all memory that is reached by references and by no variable.
-    pub(super) fn untraced_root(&self) -> BindingId {
-        BindingId(self.bindings.len())
+    /// The root that stands for memory that is reached by references and by no variable: by those
+    /// of one family, or by those of all the families that are not apart.
+    fn untraced_root(&self, family: Option<&BindingId>) -> BindingId {
+        BindingId(self.bindings.len() + family.map_or(0, |it| it.0 + 1))
     }
 
     /// Host code's use of whatever untraced references may lead to.
-    pub(super) fn anything_untraced(&mut self) -> Access {
-        let (target, at) = (Target::whole(self.untraced_root()), self.here.at);
-        Access {
-            memory: Some(Memory::Device),
-            ..self.access(&target, Mode::Update, How::Host, "a borrowed buffer".to_owned(), at)
-        }
+    pub(super) fn anything_untraced(&mut self) -> Vec<Access> {
+        let families = BTreeSet::from_iter(self.facts.apart.values().map(Some).chain([None]));
+        let used = |family| {
+            let (target, at) = (Target::whole(self.untraced_root(family)), self.here.at);
+            Access {
+                memory: Some(Memory::Device),
+                ..self.access(&target, Mode::Update, How::Host, "a borrowed buffer".to_owned(), at)
+            }
+        };
+        families.into_iter().map(used).collect()
     }
 
     /// The further accesses that a step makes if the root of `access` turns out to be a reference.
@@ -156,7 +163,11 @@ impl Modeller<'_> {
         let Some(sources) = self.facts.untraced.get(&variable) else { return Vec::new() };
         // Which part is written is not known, so none counts as written for certain.
         let mode = if access.mode == Mode::Read { Mode::Read } else { Mode::Update };
-        let roots: Vec<_> = sources.iter().copied().chain([self.untraced_root()]).collect();
+        let roots: Vec<_> = sources
+            .iter()
+            .copied()
+            .chain([self.untraced_root(self.facts.apart.get(&variable))])
+            .collect();
         let indirect = |root| Access {
             id: self.mention(Mention { through: Some(variable), ..mention.clone() }),
             place: Target::whole(root).place(),

@@ -306,7 +306,7 @@ impl Modeller<'_> {
     fn host_uses(&mut self, host: &Host) {
         let mut accesses: Vec<_> = host.uses.iter().map(|it| self.used(it)).collect();
         if host.reaches_untraced {
-            accesses.push(self.anything_untraced());
+            accesses.extend(self.anything_untraced());
         }
         if !accesses.is_empty() {
             let site = self.push(Op::Host(accesses));
@@ -368,6 +368,7 @@ impl Modeller<'_> {
                 self.set_list_len(*variable, ir::Expr::Const(0));
             }
             Definition::Borrow { variable, of, .. } => self.borrow_handle(*variable, of),
+            Definition::Pick { variable, choice, streams } => self.pick(*variable, choice, streams),
             Definition::Buffers(id, allocation) => {
                 let made = self.made(allocation);
                 self.declare(&Target::whole(*id), made);

@@ -373,12 +373,21 @@ pub fn has_macro(expr: &Expr) -> bool {
     search.0
 }
 
-/// Whether an index is visibly a map's key: a reference or a string.
+/// Whether an index is visibly no list's: a reference, a string, a tuple, an array or a variant.
 pub fn is_key(index: &Expr) -> bool {
     match bare(index) {
         Expr::Lit(literal) => matches!(literal.lit, Lit::Str(_)),
-        other => matches!(other, Expr::Reference(_)),
+        Expr::Path(path) => is_variant(path),
+        other => matches!(other, Expr::Reference(_) | Expr::Tuple(_) | Expr::Array(_)),
     }
+}
+
+/// Whether a path is spelt like `Mode::Fast`, and so not like a constant or a variable.
+pub fn is_variant(path: &syn::ExprPath) -> bool {
+    let name = path.path.segments.last().map(|it| it.ident.to_string()).unwrap_or_default();
+    path.path.segments.len() > 1
+        && name.starts_with(char::is_uppercase)
+        && name.contains(char::is_lowercase)
 }
 
 /// `list.len()`.

@@ -14,3 +14,4 @@ pub mod shadowing;
 pub mod source;
 pub mod text;
 pub mod uses;
+pub mod verbatim;

@@ -57,6 +57,13 @@ impl Parameter {
         self.type_name == "Device" || self.type_name == "Pinned"
     }
 
+    /// Whether its type is spelt like none of the standard library's lists and pointers, and like no buffer.
+    pub fn has_users_type(&self) -> bool {
+        const KNOWN: &[&str] =
+            &["[]", "Arc", "Box", "Device", "Frozen", "Pinned", "Rc", "Vec", "VecDeque"];
+        !self.is_part && !KNOWN.contains(&self.type_name.as_str())
+    }
+
     pub fn is_range(&self) -> bool {
         self.type_name == "Chunk" || self.type_name == "Range"
     }

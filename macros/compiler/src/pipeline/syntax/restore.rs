@@ -5,6 +5,7 @@ use quote::{quote, quote_spanned};
 use rustc_hash::FxHashSet;
 
 use super::names::{Binding, BindingId, TAG, hide, mentions, regroup, split_tag, untagged};
+use super::verbatim::{Originals, is_call};
 
 /// `CAPTURES!("{x}", x)` stands for a format string that captures `x`.
 pub const CAPTURES: &str = "captures__gp_";
@@ -18,27 +19,30 @@ pub fn restore(
     tokens: TokenStream,
     bindings: &[Binding],
     hidden: &FxHashSet<BindingId>,
+    originals: &Originals,
 ) -> TokenStream {
     let taken = hidden.iter().map(|id| untagged(&bindings[id.0].name)).collect();
-    Restorer { bindings, hidden, taken }.tokens(tokens)
+    Restorer { bindings, hidden, originals, taken }.tokens(tokens, false)
 }
 
 struct Restorer<'a> {
     bindings: &'a [Binding],
     hidden: &'a FxHashSet<BindingId>,
+    originals: &'a Originals,
     /// The names of the hidden variables, which share one hygiene with the expansion's own.
     taken: FxHashSet<String>,
 }
 
 impl Restorer<'_> {
-    fn tokens(&self, tokens: TokenStream) -> TokenStream {
+    fn tokens(&self, tokens: TokenStream, is_in_macro: bool) -> TokenStream {
         let mut restored = Vec::new();
         let mut tokens = tokens.into_iter();
         while let Some(token) = tokens.next() {
             let ident = match token {
                 TokenTree::Ident(ident) => ident,
                 TokenTree::Group(group) => {
-                    restored.push(regroup(&group, self.tokens(group.stream())));
+                    let is_in_macro = is_in_macro || is_call(&restored);
+                    restored.push(self.group(&group, is_in_macro));
                     continue;
                 }
                 other => {
@@ -62,6 +66,18 @@ impl Restorer<'_> {
             }
         }
         restored.into_iter().collect()
+    }
+
+    fn group(&self, group: &Group, is_in_macro: bool) -> TokenTree {
+        let restored = regroup(group, self.tokens(group.stream(), is_in_macro));
+        if let TokenTree::Group(same) = &restored
+            && is_in_macro
+            && let Some(original) = self.originals.find(same)
+            && !mentions(group).iter().any(|id| self.hidden.contains(id))
+        {
+            return original.into();
+        }
+        restored
     }
 
     fn name(&self, ident: Ident, word: &str) -> Ident {

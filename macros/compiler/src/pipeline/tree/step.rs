@@ -138,6 +138,8 @@ pub struct Step {
     /// For a launch or a library call: its function, and that function's arguments. They fill one
     /// more hole of `code`, after those of `arguments`.
     pub work: Option<(TokenStream, Template)>,
+    /// The arguments of a kernel that have no mark, and may be references to buffers all the same.
+    pub may_be_buffers: Vec<usize>,
     /// It is a library call under `#[graph]`.
     pub is_captured: bool,
 }
@@ -170,6 +172,8 @@ pub struct Buffer {
     /// It is such a root itself, which is written though it is not `mut`. So it must be a reference.
     pub is_reborrow: bool,
     pub role: Role,
+    /// Its last index comes from a function, and may be a range.
+    pub may_be_range: bool,
     /// If other arguments name the buffer or what holds it: the number of fields on the way to that.
     /// It stays borrowed while they run, so that they cannot point it elsewhere.
     pub held_fields: Option<usize>,

@@ -308,6 +308,12 @@ pub enum Definition {
         of: Handle,
         is_exclusive: bool,
     },
+    /// A reference to one of several streams. `choice` gives its position among them.
+    Pick {
+        variable: BindingId,
+        choice: Expr,
+        streams: Vec<Handle>,
+    },
     Buffers(BindingId, Allocation),
     /// The result of `s.run(..)`, whose buffers are busy on that stream.
     Result(Vec<BindingId>, Expr),

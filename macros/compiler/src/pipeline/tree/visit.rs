@@ -243,6 +243,10 @@ impl<'t> Children<'t, '_> {
             }
             Definition::Events(_, value) => _ = self.exprs(value),
             Definition::Borrow { of, .. } => self.handle(of),
+            Definition::Pick { choice, streams, .. } => {
+                self.exprs([choice]);
+                streams.iter().for_each(|it| self.handle(it));
+            }
             Definition::Buffers(_, allocation) => self.allocation(allocation),
         }
     }

@@ -1,0 +1,64 @@
+//! `streams.iter().for_each(|s| s.sync())` is a `for` loop, which the proof can follow.
+
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Expr, Pat};
+
+use super::facts::Facts;
+use super::syntax::form::{any_part, has_macro, method_of};
+use super::syntax::names::{bare, hide};
+use super::syntax::source::{Kind, Source};
+
+/// Returns whether it has changed anything.
+pub fn spell_as_loops(body: &mut Block, facts: &Facts) -> bool {
+    let mut search = Search { facts, has_found: false };
+    if facts.has_closures {
+        search.visit_block_mut(body);
+    }
+    search.has_found
+}
+
+struct Search<'a> {
+    facts: &'a Facts,
+    has_found: bool,
+}
+
+impl Search<'_> {
+    fn as_loop(&self, expr: &Expr) -> Option<Expr> {
+        let call = method_of(expr, "for_each", 1).filter(|it| it.attrs.is_empty())?;
+        let Expr::Closure(closure) = bare(&call.args[0]) else { return None };
+        let (items, pattern, body) = (&call.receiver, closure.inputs.first()?, &closure.body);
+        // No user's type can hold a stream or an event, so the iterator is a standard one.
+        let is_ours = |part: &&Source| matches!(part.kind, Kind::List { list, .. } if self.facts.handle(list).is_some());
+        let leaves = |part: &Expr| matches!(part, Expr::Return(_) | Expr::Try(_));
+        let is_plain = closure.inputs.len() == 1
+            && closure.capture.is_none()
+            && closure.asyncness.is_none()
+            && !matches!(pattern, Pat::Type(_))
+            && !has_macro(body)
+            && !any_part(body, leaves);
+        if !is_plain || !Source::of(items, None).parts().iter().any(is_ours) {
+            return None;
+        }
+        Some(match &**body {
+            Expr::Block(block) if block.label.is_none() => {
+                syn::parse_quote_spanned!(hide(call.method.span())=> for #pattern in #items #block)
+            }
+            _ => {
+                syn::parse_quote_spanned!(hide(call.method.span())=> for #pattern in #items { #body; })
+            }
+        })
+    }
+}
+
+impl VisitMut for Search<'_> {
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+
+    fn visit_stmt_mut(&mut self, stmt: &mut syn::Stmt) {
+        if let syn::Stmt::Expr(expr, _) = stmt
+            && let Some(repeat) = self.as_loop(expr)
+        {
+            (*expr, self.has_found) = (repeat, true);
+        }
+        visit_mut::visit_stmt_mut(self, stmt);
+    }
+}

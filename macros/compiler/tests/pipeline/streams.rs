@@ -12,7 +12,7 @@ fn a_graph_names_what_prevents_it() {
         "println!(\"{i}\");",
         "other!();",
         "a.sync();",
-        "a.fill(&mut x, next());",
+        "a.fill(&mut x, next(gpu));",
         "if c { return Ok(()); }",
     ] {
         check(

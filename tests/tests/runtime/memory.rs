@@ -54,11 +54,13 @@ fn calls_with_no_host_wait_reuse_their_lane_and_their_memory() -> Result<()> {
 fn repeated_calls_see_the_same_addresses_and_patch_nothing() -> Result<()> {
     let gpu = gpu_pipeline::__private::cuda::open_without("")?;
     let mut x = gpu.zeros(64)?;
-    (0..4).try_for_each(|_| through_temporaries(&gpu, &mut x, 240))?;
+    // A loop is cut in one way if the device is idle, and in another if it is busy.
+    (0..6).try_for_each(|_| through_temporaries(&gpu, &mut x, 240).and(gpu.wait_idle()))?;
+    (0..6).try_for_each(|_| through_temporaries(&gpu, &mut x, 240))?;
     let before = gpu.stats();
     (0..4).try_for_each(|_| through_temporaries(&gpu, &mut x, 240))?;
     let after = gpu.stats();
-    assert_eq!(x.to_vec()?, [8 * 240; 64]);
+    assert_eq!(x.to_vec()?, [16 * 240; 64]);
     assert!(after.graph_replays > before.graph_replays, "{after:?}");
     assert_eq!(after.graph_builds, before.graph_builds);
     assert_eq!(after.graph_patches, before.graph_patches);

@@ -20,8 +20,8 @@ pub struct Launch<'a> {
     pub(crate) origin: Origin,
     /// The parameters in order, each starting a new word. A generated kernel takes a buffer as an
     /// address and a length. A foreign one takes the address alone, and its twin's words follow.
-    pub(crate) words: SmallVec<[u64; 36]>,
-    pub(crate) buffers: SmallVec<[(&'a Region, Access); 16]>,
+    pub(crate) words: SmallVec<[u64; 20]>,
+    pub(crate) buffers: SmallVec<[(&'a Region, Access); 8]>,
 }
 
 /// The CUDA C++ of a launch's kernel, for the project's tests.

@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use smallvec::SmallVec;
-
 use crate::backend::{Backend, Issued, Lane, Priority, Refusal, Target};
 use crate::base::error::Result;
 use crate::base::id::unique_id;
 use crate::base::lock::lock;
-use crate::faults::{self, Outcome, Source, Trail};
+use crate::faults::{self, Calls, Outcome, Source, Trail};
 use crate::segment::fence::Fence;
 use crate::segment::{Replay, Segment, StepId, StreamIndex};
 use crate::tracking::explain::Ending;
@@ -110,8 +108,9 @@ impl PooledLane {
         let is_captured = matches!(recorded.replay, Replay::Into(_));
         let may_come_again = recorded.steps.len() > 1
             && matches!(recorded.replay, Replay::IfItPays | Replay::Always);
-        let places = calls.iter().map(|(first, _)| recorded.place_when_unrolled(*first));
-        let places = SmallVec::<[usize; 4]>::from_iter(places);
+        if !recorded.repeats.is_empty() {
+            calls.iter_mut().for_each(|(first, _)| *first = recorded.place_when_unrolled(*first));
+        }
         let known = familiar.as_mut().filter(|_| may_come_again).and_then(|it| it.recall(recorded));
 
         let mut unrolled;
@@ -132,9 +131,9 @@ impl PooledLane {
             let trail = trail.unwrap_or_else(|| follow(segment, trails));
             count = trail.len();
             let number = |place: usize| segment.steps.get(place).map_or(count, |step| step.number);
-            let calls =
-                places.iter().zip(&*calls).map(|(&at, (_, call))| (number(at), Arc::clone(call)));
-            segment.first_id = faults::enter(trail, source, calls.collect());
+            let mut numbered = Calls::new();
+            calls.iter().for_each(|(at, call)| numbered.push((number(*at), Arc::clone(call))));
+            segment.first_id = faults::enter(trail, source, numbered);
         }
         // SAFETY: the caller's promise.
         let submitted = unsafe { backend.submit(segment, memo) };

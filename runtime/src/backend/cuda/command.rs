@@ -70,8 +70,8 @@ pub(super) struct Command {
 /// Why a record or a wait is there. A fused kernel runs on one stream for the steps of several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// It is a step of the segment.
-    Step,
+    /// It stands for this many steps of the segment.
+    Steps(u32),
     /// It puts the kernel after another stream. Later segments cannot name such a record.
     Gather,
     /// It puts another stream after the kernel.

@@ -88,10 +88,11 @@ impl Issuer {
             self.await_fences(commands, stream as StreamIndex, usize::MAX)?;
         }
         for index in commands.outermost(0..commands.list.len()) {
-            if let Command { stream, action: Action::Record, purpose: Purpose::Step, .. } =
-                commands.list[index]
+            if let Command {
+                stream, action: Action::Record, purpose: Purpose::Steps(count), ..
+            } = commands.list[index]
             {
-                self.queues.add_mark(stream, self.points[index]);
+                self.queues.add_marks(stream, self.points[index], count as usize);
             }
         }
         Ok(())

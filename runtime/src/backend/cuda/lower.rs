@@ -171,11 +171,23 @@ impl Lowering {
                 sink.push_order(other, Action::Wait(record), Purpose::Scatter);
             }
         }
+        // All of a stream's records now mark one point, so one command serves.
+        let mut records = SmallVec::<[(StreamIndex, usize); 8]>::new();
         for step in steps {
-            self.starts.push(sink.commands.list.len());
+            let mut start = sink.commands.list.len();
             if let Op::Record = step.op {
-                sink.push_order(step.stream, Action::Record, Purpose::Step);
+                match records.iter().find(|(stream, _)| *stream == step.stream) {
+                    Some(&(_, record)) => start = record,
+                    None => {
+                        sink.push_order(step.stream, Action::Record, Purpose::Steps(0));
+                        records.push((step.stream, start));
+                    }
+                }
+                if let Purpose::Steps(count) = &mut sink.commands.list[start].purpose {
+                    *count += 1;
+                }
             }
+            self.starts.push(start);
         }
         Ok(())
     }
@@ -464,7 +476,7 @@ impl Sink<'_> {
             number,
             owner,
             repeats: 1.0,
-            purpose: Purpose::Step,
+            purpose: Purpose::Steps(1),
         });
     }
 

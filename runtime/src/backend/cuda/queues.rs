@@ -84,13 +84,16 @@ impl Queues {
         self.end(stream)
     }
 
-    /// Notes a record that later segments can name.
-    pub fn add_mark(&mut self, stream: StreamIndex, point: Point) {
+    /// Notes some records at one point, which later segments can name.
+    #[inline]
+    pub fn add_marks(&mut self, stream: StreamIndex, point: Point, count: usize) {
         let marks = &mut self.queue(stream).marks;
-        if marks.len() == KEPT_RECORDS {
-            marks.pop_front();
+        for _ in 0..count.min(KEPT_RECORDS) {
+            if marks.len() == KEPT_RECORDS {
+                marks.pop_front();
+            }
+            marks.push_back(point);
         }
-        marks.push_back(point);
     }
 
     pub fn find_mark(&mut self, mark: Mark) -> Point {

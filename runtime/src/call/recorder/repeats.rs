@@ -14,6 +14,7 @@ use super::Site;
 use super::streams::Streams;
 use crate::segment::repeat::Repeat;
 use crate::segment::{Op, Segment};
+use crate::tracking::lanes::PooledLane;
 
 /// The times that a loop must have come.
 const STEADY_SIGHTINGS: u8 = 8;
@@ -76,7 +77,11 @@ impl Repeats {
 
         let segment = streams.lanes[0].segment();
         let tries = self.tries.unwrap_or_else(|| {
-            let print = fingerprint(segment, last.step, (site, counter.saturating_add(left)));
+            let print = fingerprint(
+                &streams.lanes[0].pooled,
+                last.step,
+                (site, counter.saturating_add(left)),
+            );
             if self.sight(print) { MOST_TRIES } else { 0 }
         });
         self.tries = Some(tries.saturating_sub(1));
@@ -131,10 +136,11 @@ fn room(streams: &Streams) -> usize {
     MOST_WORK.saturating_sub(streams.work - streams.submitted_work)
 }
 
-/// Of a loop, its length, and the arguments of the steps from `first` on.
-fn fingerprint(segment: &Segment, first: usize, (site, trips): (Site, usize)) -> u64 {
+/// Of a loop, its length, the lane that has its graphs, and the arguments of the steps from `first` on.
+fn fingerprint(lane: &PooledLane, first: usize, (site, trips): (Site, usize)) -> u64 {
     let mut hasher = FxHasher::default();
-    (std::ptr::from_ref(site), trips).hash(&mut hasher);
+    let segment = &lane.segment;
+    (std::ptr::from_ref(site), trips, lane.id).hash(&mut hasher);
     for step in &segment.steps[first..] {
         match &step.op {
             Op::Launch { words, .. } | Op::Call { words, .. } => {

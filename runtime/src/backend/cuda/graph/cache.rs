@@ -72,22 +72,19 @@ impl Cache {
         replay: Replay,
         issuer: &mut Issuer,
     ) -> Result<Issued, Halt> {
+        issuer.queues.is_quick = false;
+        if matches!(replay, Replay::Never | Replay::Into(_)) {
+            // SAFETY: the caller's promise.
+            return unsafe { issuer.issue_all(commands) }
+                .map(|()| Issued::Streams("graphs are off"));
+        }
         let Summary { weight, nodes, .. } = commands.summary();
         self.credits.builds.allow_for(weight * USUAL_LAUNCH);
         self.credits.timings.allow_for(weight * USUAL_LAUNCH);
-        issuer.queues.is_quick = false;
-        let may_gain = match replay {
-            Replay::Never | Replay::Into(_) => false,
-            Replay::Always => !commands.list.is_empty(),
-            Replay::IfItPays => nodes > 1,
-        };
-        if !may_gain {
+        if commands.list.is_empty() || nodes < 2 && replay == Replay::IfItPays {
             // SAFETY: the caller's promise.
             unsafe { issuer.issue_all(commands) }?;
-            return Ok(Issued::Streams(match replay {
-                Replay::Never => "graphs are off",
-                _ => "too few that a graph can hold",
-            }));
+            return Ok(Issued::Streams("too few that a graph can hold"));
         }
         let is_forced = replay == Replay::Always;
         commands.find_structure([is_forced.into(), issuer.queues.priorities()]);

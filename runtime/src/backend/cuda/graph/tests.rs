@@ -16,7 +16,7 @@ const HEAVY: Action = Action::Transfer(Transfer { from: BULK, to: BULK, rows: No
 
 fn commands(list: impl IntoIterator<Item = (StreamIndex, Action)>) -> Commands {
     let command = |(stream, action)| Command {
-        purpose: crate::backend::cuda::command::Purpose::Step,
+        purpose: crate::backend::cuda::command::Purpose::Steps(1),
         stream,
         site: Location::caller(),
         action,

@@ -97,7 +97,6 @@ impl<'g> Call<'g> {
             info,
             lanes: SmallVec::new(),
             last_stream: Cell::new(None),
-
             is_delegating: Cell::new(false),
             joined,
             callers_work: None,

@@ -80,7 +80,7 @@ pub(super) struct Joined {
 
 impl Joined {
     /// Takes the thread's invitation, if there is one and this pipeline can use it.
-    #[inline]
+    #[inline(always)]
     pub fn accept(info: &Info) -> Option<Self> {
         let invitation = replace_invitation(None)?;
         let mut recorder = invitation.recorder.lock();

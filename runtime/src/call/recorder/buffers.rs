@@ -40,7 +40,7 @@ pub(super) struct Entry {
     pub usages: SmallVec<[Usage; 2]>,
     /// This call's accesses that its proof does not order, each with whether it is a write. A later
     /// access that conflicts with one waits for it.
-    pub predecessors: SmallVec<[(Point, bool); 2]>,
+    pub predecessors: SmallVec<[(Point, bool); 1]>,
     /// Whether the allocation points to this call, and if so whether as a writer.
     pub exposure: Option<bool>,
     /// Whether this call made the buffer.
@@ -88,7 +88,7 @@ impl Buffers {
             self.index.insert(key(allocation), slot);
         }
         if slot == self.entries.len() {
-            self.entries.resize_with(slot + 1, || None);
+            self.entries.push(None);
         }
         self.entries[slot] = Some(Entry {
             allocation: Arc::clone(allocation),

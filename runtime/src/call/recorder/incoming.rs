@@ -142,7 +142,7 @@ impl Preparation<'_> {
         // released. That is likely for an old buffer, so they are spared the wait for this call.
         if need.access == Access::Read && self.streams.lanes.capture.is_none() {
             if entry.is_new {
-                self.outgoing.expose_one(need.slot, state, true);
+                self.outgoing.expose_one(need.slot, Some(state), true);
             } else {
                 let ticket = self.streams.ticket(filler)?;
                 allocation.add_claim(state, Claim { ticket, writes: true, tick: filled.tick });

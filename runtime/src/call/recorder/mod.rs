@@ -126,6 +126,7 @@ impl Recorder {
     #[inline]
     pub fn next_step(&mut self, stream: StreamIndex, site: Site) -> NextStep<'_> {
         let Self { streams, outgoing, awaited, .. } = self;
+        outgoing.order_if_owed(streams, site);
         NextStep { streams, outgoing, awaited, stream, site }
     }
 

@@ -5,6 +5,7 @@
 //! - To *expose* a buffer leaves a pointer to this call on it. Nothing is submitted.
 //! - To *order* it also makes this call's later steps follow its earlier ones on that buffer, which
 //!   the proof no longer does once host code may have moved the buffer.
+//!   While the call has one stream they follow anyway, so this is put off until it has another.
 //! - To *publish* submits the steps, and leaves a claim with a fence in place of the pointer.
 
 use std::sync::{Arc, Weak};
@@ -30,12 +31,15 @@ pub(super) struct Outgoing {
     unordered: Vec<SlotSet>,
     /// The depth of the innermost `run`'s callee.
     depth: usize,
+    /// Whether ordering has been put off.
+    owes_order: bool,
 }
 
 impl Outgoing {
     pub fn new(call: Weak<dyn Publisher>) -> Self {
         let (buffers, used, exposed) = Default::default();
-        Self { buffers, call, used, exposed, unordered: vec![SlotSet::default()], depth: 0 }
+        let unordered = vec![SlotSet::default()];
+        Self { buffers, call, used, exposed, unordered, depth: 0, owes_order: false }
     }
 
     /// Notes a step's access, and gives false if the stream must first wait for something.
@@ -68,16 +72,17 @@ impl Outgoing {
             let writes = entry.usages.iter().any(|usage| usage.written > usage.claimed);
             // The steps in a graph of the user's are for the user to order.
             if entry.exposure < Some(writes) && streams.lanes.capture.is_none() {
-                let allocation = Arc::clone(&entry.allocation);
-                self.expose_one(slot, &mut allocation.state(), writes);
+                self.expose_one(slot, None, writes);
             }
             self.exposed.insert(slot);
             self.unordered[self.depth].insert(slot);
         }
     }
 
-    pub fn expose_one(&mut self, slot: Slot, state: &mut State, writes: bool) {
-        let entry = &mut self.buffers[slot];
+    /// `state` is the allocation's, if the caller has locked it.
+    pub fn expose_one(&mut self, slot: Slot, state: Option<&mut State>, writes: bool) {
+        let (entry, mut locked) = (&mut self.buffers[slot], None);
+        let state = state.unwrap_or_else(|| &mut **locked.insert(entry.allocation.state()));
         let before = entry.allocation.version();
         entry.allocation.expose(state, Exposure { call: self.call.clone(), writes });
         // The call need not look at the buffer again for a change of its own.
@@ -91,12 +96,24 @@ impl Outgoing {
 
     pub fn order(&mut self, streams: &mut Streams, site: Site) {
         self.expose(streams);
+        self.owes_order = streams.is_lone();
+        if self.owes_order {
+            return;
+        }
         for unordered in &mut self.unordered {
             while let Some(slot) = unordered.pop() {
                 if self.buffers.get(slot).is_some() {
                     order_entry(&mut self.buffers[slot], streams, site);
                 }
             }
+        }
+    }
+
+    /// Comes before each step.
+    #[inline]
+    pub fn order_if_owed(&mut self, streams: &mut Streams, site: Site) {
+        if self.owes_order && !streams.is_lone() {
+            self.order(streams, site);
         }
     }
 
@@ -114,6 +131,10 @@ impl Outgoing {
     /// Orders each buffer that the callee has used or could have moved, unless it is [`Marked::Seen`].
     pub fn end_run(&mut self, depth: usize, marks: &[Marked], streams: &mut Streams, site: Site) {
         self.expose(streams);
+        if streams.is_lone() {
+            (self.depth, self.owes_order) = (depth, true);
+            return;
+        }
         let (outer, inner) = self.unordered.split_at_mut(depth + 1);
         for used in &mut inner[..self.depth - depth] {
             while let Some(slot) = used.pop() {
@@ -185,7 +206,7 @@ impl Outgoing {
     /// Lets go of every buffer. All have been published.
     pub fn clear(&mut self) {
         self.unordered.iter_mut().for_each(SlotSet::clear);
-        self.depth = 0;
+        (self.depth, self.owes_order) = (0, false);
         self.buffers.clear();
     }
 }

@@ -278,8 +278,7 @@ fn adopt(slot: Slot, streams: &Streams, outgoing: &mut Outgoing) -> Slot {
     entry.retired = None;
     entry.usages.iter_mut().for_each(|usage| usage.checked = None);
     if entry.exposure != Some(true) && streams.lanes.capture.is_none() {
-        let allocation = Arc::clone(&entry.allocation);
-        outgoing.expose_one(slot, &mut allocation.state(), true);
+        outgoing.expose_one(slot, None, true);
     }
     slot
 }

@@ -231,7 +231,7 @@ impl NextStep<'_> {
     }
 
     /// Checks that the step can use a region. Pageable and empty ones need no tracking.
-    #[inline]
+    #[inline(always)]
     fn need(&mut self, region: &Region, access: Access, reach: Reach) -> Result<Option<Need>> {
         let Some(owner) = &region.owner else { return Ok(None) };
         if !owner.gpu.is(&self.streams.lane(self.stream).gpu) {

@@ -111,6 +111,12 @@ impl Streams {
         self.open(stream, lane, priority, label).map(|()| stream)
     }
 
+    /// Whether the call has one stream, on one `Gpu`.
+    #[inline]
+    pub fn is_lone(&self) -> bool {
+        self.slots.len() == 1 && self.lanes.len() == 1
+    }
+
     pub fn label(&self, stream: StreamIndex) -> Label {
         self.slots[usize::from(stream)].label
     }

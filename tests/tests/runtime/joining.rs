@@ -140,3 +140,29 @@ fn a_reader_gets_no_result_from_steps_that_cannot_be_submitted() -> Result<()> {
     assert_eq!(call.finish().unwrap_err().kind(), ErrorKind::Device);
     Ok(())
 }
+
+#[test]
+fn a_callees_second_stream_follows_a_caller_that_had_only_one() -> Result<()> {
+    #[gpu_pipeline]
+    fn add_to_both(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        let (first, second) = (gpu.stream(), gpu.stream());
+        second.launch(add(&mut y, 10), 1);
+        first.launch(add(&mut x, 10), 1);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn caller(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        s.fill(&mut y, 1);
+        add_to_both(gpu, x, y)?;
+        s.launch(add(&mut y, 100), 1);
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let (mut x, mut y) = (gpu.zeros(1)?, gpu.zeros(1)?);
+    (0..3).try_for_each(|_| caller(&gpu, &mut x, &mut y))?;
+    assert_eq!([x.to_vec()?, y.to_vec()?], [[30], [111]]);
+    Ok(())
+}

@@ -4,9 +4,9 @@
 use std::sync::Barrier;
 
 use gpu_pipeline::__private::{BackendProbe, Call, Fault};
-use gpu_pipeline::{ErrorKind, Gpu, Result};
+use gpu_pipeline::{Device, ErrorKind, Gpu, Result, gpu_pipeline};
 
-use crate::support::start_adding;
+use crate::support::{add, start_adding};
 use crate::unchecked::{INFO, copy, fill};
 
 #[test]

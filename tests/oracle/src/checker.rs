@@ -42,6 +42,23 @@ pub fn expands(arguments: &str, source: &str) -> bool {
     std::panic::catch_unwind(|| drop(expand(tokens(arguments), tokens(source)))).is_ok()
 }
 
+/// Whether a line names a variable that is a reference.
+pub fn names_reference(line: &str) -> bool {
+    lines::words(line).any(|(_, word)| REFERENCES.contains(&word))
+}
+
+/// Whether the macro takes a loop that only swaps for host code, before which buffers are exposed.
+pub fn swaps_in_host_loop(source: &str) -> bool {
+    let all = Vec::from_iter(source.lines());
+    let only_swaps = |at: usize| {
+        let body = lines::closing(&all, at).map_or(&[][..], |end| &all[at + 1..end]);
+        body.iter().any(|it| it.trim().starts_with("swap("))
+            && !body.iter().any(|it| it.contains('.') && !it.contains(".."))
+    };
+    (0..all.len()).any(|at| all[at].contains("for ") && only_swaps(at))
+        && expand(tokens(""), tokens(source)).to_string().contains("expose ()")
+}
+
 fn tokens(text: &str) -> proc_macro2::TokenStream {
     text.parse().expect("generated code has matching brackets")
 }

@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 
 use gpu_pipeline_compiler::pipeline::Finding;
 
-use crate::checker::{Report, expands, follow};
+use crate::checker::{Report, expands, follow, names_reference, swaps_in_host_loop};
 use crate::generate::lines;
 use crate::{Bounds, Program, Specimen, Verdict, family, without_streams};
 
@@ -38,6 +38,18 @@ fn verdict(source: &str, bounds: Bounds) -> Verdict {
 
 fn is_faulty(source: &str) -> bool {
     matches!(verdict(source, Bounds::USUAL), Verdict::Faulty(_))
+}
+
+/// Whether rustc, too, would accept a faulty program that the macro has. It does not if a step's
+/// arguments overlap and one is a reference, since the expansion borrows them all at once.
+/// Nor is it a miss if the swaps of a loop were left to the run time, which the oracle does not model.
+fn is_miss(source: &str) -> bool {
+    if swaps_in_host_loop(source) {
+        return false;
+    }
+    let Verdict::Faulty(faults) = verdict(source, Bounds::USUAL) else { return true };
+    let line = |number: usize| source.lines().nth(number - 1).unwrap_or_default();
+    !faults.iter().all(|it| it.is_within_step && names_reference(line(it.line)))
 }
 
 fn is_sound(source: &str) -> bool {
@@ -81,7 +93,9 @@ impl Lapse {
         };
         match self {
             Self::Panic => !expands("", source) || !expands("auto", source),
-            Self::Miss | Self::AutoMiss => errors.is_empty() && is_faulty(source),
+            Self::Miss | Self::AutoMiss => {
+                errors.is_empty() && is_faulty(source) && is_miss(source)
+            }
             Self::AutoRejection => !errors.is_empty() && is_sound(source),
             Self::FalseRejection | Self::CrashRejection => {
                 !errors.is_empty()
@@ -190,7 +204,7 @@ impl Tally {
         let crashes = is_sound && specimen.program.crashes();
         self.crashing += usize::from(crashes);
         match (is_accepted, is_sound) {
-            (true, false) => Some(Lapse::Miss),
+            (true, false) => is_miss(&specimen.source).then_some(Lapse::Miss),
             (false, true) if crashes => Some(Lapse::CrashRejection),
             (false, true) => Some(Lapse::FalseRejection),
             _ => None,
@@ -215,7 +229,7 @@ impl Tally {
             let is_accepted = Report::of("auto", &source).errors.is_empty();
             let lapse = match is_accepted {
                 _ if !expands("auto", &source) => Some(Lapse::Panic),
-                true => is_faulty(&source).then_some(Lapse::AutoMiss),
+                true => (is_faulty(&source) && is_miss(&source)).then_some(Lapse::AutoMiss),
                 false => is_sound(&source).then_some(Lapse::AutoRejection),
             };
             self.lapses.extend(lapse.map(|lapse| (lapse, seed, source)));

@@ -523,3 +523,24 @@ fn the_temporaries_of_a_step_last_as_long_as_its_statement() -> Result<()> {
     assert_eq!(log.take(), [9, 2, 0, 1]);
     Ok(())
 }
+
+#[test]
+fn a_loop_that_only_swaps_is_ordered_at_run_time() -> Result<()> {
+    #[gpu_pipeline]
+    fn shuffle(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>, swaps: usize) -> Result<()> {
+        let (a, b) = (gpu.stream(), gpu.stream());
+        a.fill(&mut x, 10);
+        for _ in 0..swaps {
+            std::mem::swap(x, y);
+        }
+        b.launch(bump(&mut y, 1), 1);
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        let mut y = gpu.zeros(1)?;
+        shuffle(&gpu, &mut gpu.zeros(1)?, &mut y, 3)?;
+        assert_eq!(y.to_vec()?, [11]);
+    }
+    Ok(())
+}

@@ -111,3 +111,11 @@ fn parameter_borrows_a_local(gpu: &Gpu, x: &D, mut to: Option<&mut Vec<u32>>) ->
 }
 
 fn main() {}
+
+#[gpu_pipeline]
+fn picked_and_written(gpu: &Gpu, x: &mut D, y: &D, z: &D, is_first: bool) -> Result<()> {
+    let other = if is_first { &*x } else { y }; //-
+    //+ let other = if is_first { z } else { y };
+    gpu.stream().launch(map(&other, &mut x), z.len());
+    Ok(())
+}

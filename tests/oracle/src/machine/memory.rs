@@ -12,6 +12,8 @@ pub struct Fault {
     pub line: usize,
     /// The line of the step that it races with.
     pub earlier: Option<usize>,
+    /// It is between two arguments of one step.
+    pub is_within_step: bool,
 }
 
 /// The elements `start..end` of a buffer.
@@ -117,7 +119,7 @@ impl Memory {
     }
 
     fn report(&mut self, code: &'static str, earlier: Option<usize>) {
-        let fault = Fault { code, line: self.line, earlier };
+        let fault = Fault { code, line: self.line, earlier, is_within_step: false };
         if !self.faults.contains(&fault) {
             self.faults.push(fault);
         }
@@ -153,7 +155,15 @@ impl Memory {
             self.require_written(view);
         }
         for &(view, how) in arguments {
-            for (first, _, line) in self.races(view, how, node) {
+            let (races, known) = (self.races(view, how, node), self.faults.len());
+            let is_own = |it: &&Access| {
+                it.node == node
+                    && it.view.buffer == view.buffer
+                    && it.view.elements() & view.elements() != 0
+                    && it.how.conflicts_with(how)
+            };
+            let is_within_step = self.accesses.iter().filter(is_own).count() == races.len();
+            for (first, _, line) in races {
                 let rules = [
                     ("read-after-write", how.reads() && first.writes()),
                     ("write-after-read", how.writes() && first.reads()),
@@ -163,6 +173,7 @@ impl Memory {
                     self.report(code, Some(line));
                 }
             }
+            self.faults[known..].iter_mut().for_each(|fault| fault.is_within_step = is_within_step);
             self.accesses.push(Access { view, how, node, stream, line: self.line });
             if how.writes() {
                 self.buffers[view.buffer].written |= view.elements();

@@ -49,6 +49,15 @@ fn the_macro_agrees_with_the_oracle() {
 }
 
 #[test]
+fn what_rustc_refuses_or_the_run_time_orders_is_no_miss() {
+    let mut tally = Tally::default();
+    for seed in [1280, 1290, 1951] {
+        tally.add_family(seed, true);
+    }
+    assert_eq!((tally.count(Lapse::Miss), tally.count(Lapse::AutoMiss)), (0, 0));
+}
+
+#[test]
 fn advice_covers_every_stream_of_a_ring_and_every_end_of_a_trip() {
     let mut tally = Tally::default();
     for seed in [41_744, 122_784, 201_136] {

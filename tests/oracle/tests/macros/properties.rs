@@ -54,7 +54,10 @@ fn what_rustc_refuses_or_the_run_time_orders_is_no_miss() {
     for seed in [1280, 1290, 1951] {
         tally.add_family(seed, true);
     }
-    assert_eq!((tally.count(Lapse::Miss), tally.count(Lapse::AutoMiss)), (0, 0));
+    let is_miss = |it: &&(Lapse, u64, String)| matches!(it.0, Lapse::Miss | Lapse::AutoMiss);
+    if let Some((.., source)) = tally.lapses.iter().find(is_miss) {
+        panic!("{source}");
+    }
 }
 
 #[test]

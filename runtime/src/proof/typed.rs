@@ -52,7 +52,7 @@ macro_rules! views {
         impl<'a, T: Element> Passed<'a, $view> for $device {
             fn convert(self, region: &'a mut Option<Region>) -> $view {
                 // SAFETY: the reference allows this access, and `passed` has the run time order it.
-                unsafe { <$view>::$from(region.insert(self.$region("a kernel's argument"))) }
+                unsafe { <$view>::$from(region.insert(Device::$region(self, "a kernel's argument"))) }
             }
         }
     )*)*};
@@ -61,6 +61,8 @@ macro_rules! views {
 views! {
     &Device<T>, region => from_shared: In<'a, T>, Option<In<'a, T>>;
     &mut Device<T>, region => from_shared: In<'a, T>;
+    &&Device<T>, region => from_shared: In<'a, T>;
+    &&mut Device<T>, region => from_shared: In<'a, T>;
     &mut Device<T>, region_mut => from_exclusive: InOut<'a, T>, Out<'a, T>, AtomicInOut<'a, T>;
 }
 

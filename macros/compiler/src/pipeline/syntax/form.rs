@@ -426,13 +426,15 @@ pub fn any_part(expr: &Expr, test: impl FnMut(&Expr) -> bool) -> bool {
 /// Turns `S { x }` into `S { x: x }`, so that the value can be rewritten.
 pub fn spell_out(field: &mut syn::FieldValue) {
     if let (None, syn::Member::Named(name)) = (field.colon_token, &mut field.member) {
-        // As the macro's own token, it draws no lint.
+        // With the macro's own name and brackets, it draws no lint.
         let (word, span) = (untagged(name), hide(name.span()));
         *name = match syn::parse_str::<syn::Ident>(&word) {
             Ok(_) => syn::Ident::new(&word, span),
             Err(_) => syn::Ident::new_raw(&word, span),
         };
         field.colon_token = Some(Default::default());
+        let value = &field.expr;
+        field.expr = syn::parse_quote_spanned!(span=> (#value));
     }
 }
 

@@ -16,8 +16,10 @@ fn every_trip_runs_and_an_event_stands_for_the_last() -> Result<()> {
     fn relay(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>, trips: u8, k: u32) -> Result<()> {
         let (s, t) = (gpu.stream(), gpu.stream());
         let mut done = gpu.event();
+        let mut count = gpu.alloc::<u32>(1);
+        s.fill(&mut count, 4);
         for _ in 1..=trips {
-            s.launch(bump(&mut x, STEPS[0] * k), x.len());
+            s.launch(bump(&mut x, STEPS[0] * k), Grid::counted_by(&count).at_most(x.len()));
             s.launch(bump(&mut x, STEPS[1]), Grid::blocks(1).block(32));
             done = s.record();
         }

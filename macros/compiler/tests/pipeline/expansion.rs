@@ -57,6 +57,8 @@ fn only_a_loop_whose_trips_are_alike_may_be_repeated() {
         code.to_string().contains("AlikeTrips")
     };
     assert!(is_repeated(""));
+    assert!(is_repeated("gpu.launch(k(&mut d), Grid::counted_by(&p[0]).times(32).at_most(n));"));
+    assert!(!is_repeated("gpu.launch(k(&mut d), Grid::counted_by(&p[0]).times(next()));"));
     for other in
         ["gpu.fill(&mut d, i as f32);", "gpu.fill(&mut d, next());", "gpu.run(g(gpu));", "log();"]
     {

@@ -53,7 +53,11 @@ impl Search<'_> {
             Verb::Copy | Verb::Copy2d | Verb::Fill | Verb::Wait => true,
             Verb::Launch => {
                 !calls_variable(command)
-                    && command.call.args.get(1).is_some_and(|grid| counted_by(grid).is_none())
+                    && command
+                        .call
+                        .args
+                        .get(1)
+                        .is_some_and(|grid| counted_by(grid).is_none() || self.grid(grid))
             }
             _ => false,
         };
@@ -127,19 +131,24 @@ impl Search<'_> {
     fn grid(&mut self, expr: &Expr) -> bool {
         let (is_grid, arguments) = match bare(expr) {
             Expr::MethodCall(call) => (
-                (call.method == "block" || call.method == "shared") && self.grid(&call.receiver),
+                {
+                    let names = ["block", "shared", "times", "at_most"];
+                    let known = if counted_by(expr).is_some() { &names[..] } else { &names[..2] };
+                    known.iter().any(|it| call.method == it) && self.grid(&call.receiver)
+                },
                 &call.args,
             ),
             Expr::Call(call) if let Expr::Path(function) = bare(&call.func) => {
                 let names: Vec<_> = function.path.segments.iter().map(|it| &it.ident).collect();
                 let [owner, name] = names[..] else { return false };
-                let is_known =
-                    owner == "Grid" && ["new", "blocks", "covering"].iter().any(|it| name == it);
+                let is_known = owner == "Grid"
+                    && ["new", "blocks", "covering", "counted_by"].iter().any(|it| name == it);
                 let owner = quote!(::core::marker::PhantomData::<#owner>);
                 (is_known && self.ask(&quote!(is_grid), &owner), &call.args)
             }
             _ => return false,
         };
-        is_grid && arguments.iter().all(|it| self.value(it))
+        // Those of a counted grid are among its step's own parts.
+        is_grid && (counted_by(expr).is_some() || arguments.iter().all(|it| self.value(it)))
     }
 }

@@ -3,7 +3,7 @@
 //! Both return the same type. But a wrapper may have effects, so its call cannot be evaluated once
 //! for many trips.
 
-use std::any::{type_name, type_name_of_val};
+use std::any::type_name;
 
 use super::Call;
 use super::foreign::ForeignCall;
@@ -63,25 +63,11 @@ impl<const CAPTURE: bool> Work for ForeignCall<'_, CAPTURE> {
 ///
 /// # Errors
 ///
-/// If the function is a wrapper. It has run already, so the host cannot take over.
-#[track_caller]
+/// If the function is a wrapper and the body is being recorded, so that the host takes over.
 #[inline]
 pub fn declared<F, W: Work>(call: &Call<'_>, function: &F, work: W) -> Result<W> {
-    if work.origin().is(function) {
-        Ok(work)
-    } else {
-        Err(wrapped(call, type_name_of_val(function)))
+    if !work.origin().is(function) && call.is_in_body() {
+        return Err(Error::argument("a function that wraps a kernel must run on every trip"));
     }
-}
-
-#[cold]
-#[track_caller]
-fn wrapped(call: &Call<'_>, function: &str) -> Error {
-    let message = format!(
-        "[unsupported] this body stays on the device, where `{function}` would run once for all \
-         trips; call the kernel that it wraps, or read the flag on the host with `let go = s.test(..)`"
-    );
-    let error = Error::argument(message).at(std::panic::Location::caller());
-    call.recorder.lock().streams.lanes.outcome().note_refusal(&error);
-    error
+    Ok(work)
 }

@@ -46,7 +46,7 @@ fn counted(x: InOut<'_, u32>, k: u32) -> Launch<'_> {
 }
 
 #[test]
-fn a_wrapper_or_an_operator_runs_on_every_trip_or_is_an_error() -> Result<()> {
+fn a_wrapper_or_an_operator_runs_on_every_trip() -> Result<()> {
     #[derive(Clone, Copy)]
     struct Noisy;
 
@@ -72,9 +72,10 @@ fn a_wrapper_or_an_operator_runs_on_every_trip_or_is_an_error() -> Result<()> {
     }
 
     #[gpu_pipeline]
-    fn on_device(gpu: &Gpu, go: &Device<u32>, x: &mut Device<u32>) -> Result<()> {
+    fn on_device(gpu: &Gpu, go: &mut Device<u32>, x: &mut Device<u32>) -> Result<()> {
         let s = gpu.stream();
-        if s.test(&go) {
+        while s.test(&go) {
+            s.launch(count_down(&mut go), 1);
             s.launch(counted(&mut x, 1), 1);
         }
         Ok(())
@@ -86,10 +87,10 @@ fn a_wrapper_or_an_operator_runs_on_every_trip_or_is_an_error() -> Result<()> {
         on_host(&gpu, &mut x, Noisy)?;
     }
     assert_eq!((COUNT.load(Ordering::Relaxed), x.to_vec()?[0]), (40 * CALLS, 40 * CALLS));
-    for go in [0, 1] {
-        let error = on_device(&gpu, &gpu.upload(&[go])?, &mut x).unwrap_err();
-        assert!(error.to_string().contains("would run once for all trips"), "{error}");
-    }
+    on_device(&gpu, &mut gpu.upload(&[3])?, &mut x)?;
+    // One more, in the recording that the host gives up.
+    assert_eq!(COUNT.load(Ordering::Relaxed), 40 * CALLS + 3 + 1);
+    assert_eq!(x.to_vec()?, [40 * CALLS + 3]);
     Ok(())
 }
 

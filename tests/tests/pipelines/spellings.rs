@@ -309,3 +309,20 @@ fn run_takes_a_local_that_borrows_buffers() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_parameters_pattern_gives_references() -> Result<()> {
+    #[gpu_pipeline]
+    fn relay(gpu: &Gpu, [x, y]: &mut [Device<u32>; 2]) -> Result<()> {
+        let s = gpu.stream();
+        s.fill(&mut x, 1);
+        s.launch(plus(&x, &mut y, 1), 1);
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut pair = [gpu.zeros(1)?, gpu.zeros(1)?];
+    relay(&gpu, &mut pair)?;
+    assert_eq!(pair[1].to_vec()?, [2]);
+    Ok(())
+}

@@ -203,7 +203,7 @@ impl Builder<'_> {
                 Some(_) => self.view(written, None, Reach::Mapped),
                 None => self.unmarked(written),
             };
-            // A function that only wraps a kernel is an error when it runs. Its arguments may show that now.
+            // A function that only wraps a kernel runs once more while the body is recorded, so it must get no way to an effect.
             let must_be_value = self.here.within.device_test
                 && matches!(argument, Argument::Value { .. })
                 && command.verb == Verb::Launch;
@@ -417,7 +417,8 @@ impl Builder<'_> {
             must_be_mapped: false,
             may_be_range: false,
             is_untraced: self.facts.untraced.contains_key(&place.root),
-            is_reborrow: place.rule == Rule::Untraced
+            is_reborrow: (place.rule == Rule::Untraced
+                || self.facts.parameters.get(&place.base).is_some_and(|it| it.is_part))
                 && is_whole
                 && !self.is_changeable(place.base),
             role,

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use gpu_pipeline_prover::tracker::Tracker;
 
-use super::{Job, SHARED_LIMIT, Tracking, WARP, Watch};
+use super::{Job, Mode, SHARED_LIMIT, Tracking, WARP, Watch};
 use crate::kernel::fault::{Cause, Fault, Outcome, STATIC_SHARED_LIMIT, Site};
 use crate::kernel::lang::reference::{ReadWrite, Ref, Slice};
 use crate::kernel::lang::value::Data;
@@ -35,6 +35,8 @@ pub(super) struct Block<'t> {
     pub threads: usize,
     pub index: Cell<usize>,
     pub place: Cell<[usize; 3]>,
+    /// The place of its first thread in the launch.
+    pub origin: Cell<[usize; 3]>,
     variables: RefCell<Vec<Variable>>,
     dynamic: Memory,
     dynamic_bytes: usize,
@@ -100,6 +102,7 @@ impl<'t> Block<'t> {
             threads: job.threads,
             index: Cell::default(),
             place: Cell::default(),
+            origin: Cell::default(),
             variables: RefCell::default(),
             dynamic: Memory::new(job.shape.shared_bytes as usize, job.tracking),
             dynamic_bytes: job.shape.shared_bytes as usize,
@@ -124,7 +127,9 @@ impl<'t> Block<'t> {
     pub fn start(&self, index: usize) {
         let [across, down, _] = self.counts;
         self.index.set(index);
-        self.place.set([index % across, index / across % down, index / across / down]);
+        let place = [index % across, index / across % down, index / across / down];
+        self.place.set(place);
+        self.origin.set(std::array::from_fn(|n| place[n] * self.sizes[n]));
         self.track(|tracker| tracker.start_block(index as u64));
         self.dynamic.poison();
         self.variables.borrow().iter().for_each(|variable| variable.memory.poison());
@@ -136,6 +141,7 @@ impl<'t> Block<'t> {
     pub fn for_each_thread(
         &self,
         shortest: usize,
+        mode: Mode,
         mut run: impl FnMut(Thread) -> Outcome<()>,
     ) -> Outcome<()> {
         let [width, height, depth] = self.sizes;
@@ -148,6 +154,7 @@ impl<'t> Block<'t> {
                 first,
                 local: [index - start, y, z],
                 route: 0,
+                mode,
             };
             let (mut index, end) = (start, self.threads.min(start + width));
             while index < end.min(shortest) {
@@ -162,12 +169,14 @@ impl<'t> Block<'t> {
         Ok(())
     }
 
+    #[inline]
     fn lanes(&self) -> &[Lane] {
         let lane =
             |_| Lane { wait: Cell::new(Wait::Ended), offered: 0.into(), published: 0.into() };
         self.lanes.get_or_init(|| (0..self.size()).map(lane).collect())
     }
 
+    #[inline]
     pub fn set_wait(&self, rank: usize, wait: Wait) {
         self.lanes()[rank].wait.set(wait);
     }
@@ -177,7 +186,9 @@ impl<'t> Block<'t> {
         let lanes = &self.lanes()[ranks];
         let site = |wait| if let Wait::Warp(site) = wait { Some(site) } else { None };
         let released = all_arrived(lanes, site, Cause::DivergentWarp)?;
-        lanes.iter().for_each(|lane| lane.published.set(lane.offered.get()));
+        if released {
+            lanes.iter().for_each(|lane| lane.published.set(lane.offered.get()));
+        }
         Ok(released)
     }
 
@@ -212,12 +223,14 @@ pub struct Thread {
     pub(super) local: [usize; 3],
     /// A hash of the calls of helpers and the trips of loops that it is in.
     route: u64,
+    /// See [`Mode`].
+    pub mode: Mode,
 }
 
 impl Thread {
     /// The host, when it calls a helper. It has no block.
     pub(crate) const HOST: Self =
-        Self { block: std::ptr::null(), index: 0, first: 0, local: [0; 3], route: 0 };
+        Self { block: std::ptr::null(), index: 0, first: 0, local: [0; 3], route: 0, mode: Mode::ANY };
 
     #[inline(always)]
     pub(crate) fn is_host(self) -> bool {
@@ -244,6 +257,7 @@ impl Thread {
         Self { route: self.route.rotate_left(32), ..self }.calling(!trip)
     }
 
+    #[inline]
     pub(super) fn meeting(self, site: &'static Site) -> Meeting {
         Meeting { site, route: self.route }
     }
@@ -286,15 +300,13 @@ impl Thread {
         unsafe { block.dynamic.slice(len) }
     }
 
-    /// Suspends the thread until the scheduler releases it.
-    pub(super) fn wait(self, wait: Wait) -> impl Future<Output = ()> {
-        let mut wait = Some(wait);
-        std::future::poll_fn(move |_| match wait.take() {
-            Some(wait) => {
-                self.block().set_wait(self.rank(), wait);
-                Poll::Pending
-            }
-            None => Poll::Ready(()),
+    /// Suspends the thread until the scheduler releases it. The caller awaits this at once.
+    #[inline]
+    pub(super) fn wait(self, wait: Wait) -> impl Future<Output = Outcome<()>> {
+        self.block().set_wait(self.rank(), wait);
+        let mut has_waited = false;
+        std::future::poll_fn(move |_| {
+            if std::mem::replace(&mut has_waited, true) { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
     }
 
@@ -305,8 +317,7 @@ impl Thread {
             return Err(Fault::new(site, Cause::PartialWarp, [size as u64, 0]));
         }
         self.block().lanes()[self.rank()].offered.set(to_bits(value));
-        self.wait(Wait::Warp(self.meeting(site))).await;
-        Ok(())
+        self.wait(Wait::Warp(self.meeting(site))).await
     }
 
     /// Replaces what this thread offered, for the lanes that resume after it.

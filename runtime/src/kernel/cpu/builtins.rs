@@ -41,7 +41,7 @@ places! { t:
     block_size -> usize = t.block().size();
     warp_lane -> usize = t.rank() % WARP;
     warp_index -> usize = t.rank() / WARP;
-    thread_index_3d -> Xyz = each_axis(|n| t.block().place.get()[n] * t.block().sizes[n] + t.local[n]);
+    thread_index_3d -> Xyz = each_axis(|n| t.block().origin.get()[n] + t.local[n]);
     thread_count_3d -> Xyz = each_axis(|n| t.block().counts[n] * t.block().sizes[n]);
     thread_local_3d -> Xyz = t.local.into();
     block_index_3d -> Xyz = t.block().place.get().into();
@@ -49,9 +49,9 @@ places! { t:
     block_size_3d -> Xyz = t.block().sizes.into();
 }
 
-pub async fn block_sync(thread: Thread, site: &'static Site) -> Outcome<()> {
-    thread.wait(Wait::Barrier(thread.meeting(site))).await;
-    Ok(())
+#[inline]
+pub fn block_sync(thread: Thread, site: &'static Site) -> impl Future<Output = Outcome<()>> {
+    thread.wait(Wait::Barrier(thread.meeting(site)))
 }
 
 pub async fn warp_sync(thread: Thread, site: &'static Site) -> Outcome<()> {

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 pub use block::Thread;
 use block::{Block, Wait};
-pub use watch::{Tracking, Watch};
+pub use watch::{Mode, Tracking, Watch};
 
 use super::fault::Outcome;
 use super::lang::function::Parameters;
@@ -87,6 +87,7 @@ impl<'w> Job<'w> {
             block.start(index);
             block.for_each_thread(
                 parameters.shortest(),
+                Mode { may_track: false },
                 #[inline(always)]
                 |thread| body(thread, parameters),
             )?;
@@ -105,6 +106,7 @@ impl<'w> Job<'w> {
             block.start(index);
             block.for_each_thread(
                 0,
+                Mode::ANY,
                 #[inline(always)]
                 |thread| {
                     tracking.tracker().resume(thread.rank());
@@ -129,11 +131,12 @@ impl<'w> Job<'w> {
             );
         }
         let (parameters, block) = (self.parameters(self.tracking), Block::new(self));
+        let mode = Mode { may_track: self.tracking.is_some() };
         let mut tasks: Vec<Pin<Box<Option<F>>>> =
             (0..block.size()).map(|_| Box::pin(None)).collect();
         for index in self.block_order() {
             block.start(index);
-            block.for_each_thread(0, |thread| {
+            block.for_each_thread(0, mode, |thread| {
                 tasks[thread.rank()].set(Some(body(thread, parameters)));
                 Ok(())
             })?;

@@ -129,6 +129,22 @@ impl Tracking {
     }
 }
 
+/// Whether a launch may have a tracker.
+///
+/// A reference's [`Watch`] says so too. But a thread that can wait keeps its variables in memory,
+/// which a call of the tracker might change, so the compiler would test the watch at each access and
+/// keep nothing in registers. A function therefore takes its mode afresh after each wait. That value
+/// stays in a register, and the compiler makes a copy of each loop that has no tracker in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Mode {
+    pub(crate) may_track: bool,
+}
+
+impl Mode {
+    /// Leaves it to each reference's watch.
+    pub(crate) const ANY: Self = Self { may_track: true };
+}
+
 /// The part of a reference that reports its accesses. It is [`Watch::NONE`] for a thread's own
 /// variables, for read-only buffers, and throughout a launch that is proved.
 #[derive(Clone, Copy, Debug)]

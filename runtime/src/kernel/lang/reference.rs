@@ -10,7 +10,7 @@ use gpu_pipeline_ir as ir;
 use gpu_pipeline_prover::Action;
 
 use super::value::Value;
-use crate::kernel::cpu::Watch;
+use crate::kernel::cpu::{Mode, Watch};
 use crate::kernel::fault::{Cause, Fault, Outcome, Site};
 
 /// The access of `&`.
@@ -344,18 +344,19 @@ pub fn lend<R: Reference<Access: Writable>>(place: R) -> R {
 
 /// Reads a place.
 #[inline(always)]
-pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>, site: &'static Site) -> T {
-    load_as(place, Action::Read, site)
+pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>, site: &'static Site, mode: Mode) -> T {
+    if mode.may_track && place.1.is_on() {
+        place.1.read(place.0, site);
+    }
+    // SAFETY: a `Ref` points to a valid `T`.
+    unsafe { *place.0 }
 }
 
-/// Reads a place, and tells the tracker that this is `action`.
+/// Reads a place, and tells the tracker that this is the atomic `action`.
 #[inline(always)]
 pub(crate) fn load_as<T: Copy, A>(place: Ref<'_, T, A>, action: Action, site: &'static Site) -> T {
     if place.1.is_on() {
-        match action {
-            Action::Read => place.1.read(place.0, site),
-            _ => place.1.atomic(place.0.addr(), size_of::<T>(), action, site),
-        }
+        place.1.atomic(place.0.addr(), size_of::<T>(), action, site);
     }
     // SAFETY: a `Ref` points to a valid `T`.
     unsafe { *place.0 }
@@ -370,21 +371,21 @@ pub trait Receiver {
     /// What the place holds.
     type Value;
     /// Reads it.
-    fn receiver(self, site: &'static Site) -> Self::Value;
+    fn receiver(self, site: &'static Site, mode: Mode) -> Self::Value;
 }
 
 impl<T: Copy, A: Readable> Receiver for Ref<'_, T, A> {
     type Value = T;
     #[inline(always)]
-    fn receiver(self, site: &'static Site) -> T {
-        load(self, site)
+    fn receiver(self, site: &'static Site, mode: Mode) -> T {
+        load(self, site, mode)
     }
 }
 
 /// Writes a place.
 #[inline(always)]
-pub fn store<T: Copy, A: Writable>(place: Ref<'_, T, A>, value: T, site: &'static Site) {
-    if place.1.is_on() {
+pub fn store<T: Copy, A: Writable>(place: Ref<'_, T, A>, value: T, site: &'static Site, mode: Mode) {
+    if mode.may_track && place.1.is_on() {
         // SAFETY: a `Ref` points to a valid `T`, in the memory that its watch was made for.
         unsafe { place.1.write(place.0, value, site) };
     }
@@ -494,7 +495,7 @@ pub fn copied<T: Copy, A: Readable>(
     option: Option<Ref<'_, T, A>>,
     site: &'static Site,
 ) -> Option<T> {
-    option.map(|place| load(place, site))
+    option.map(|place| load(place, site, Mode::ANY))
 }
 
 /// `mem::swap`.
@@ -504,9 +505,9 @@ pub fn exchange<T: Copy, A: Readable + Writable, B: Readable + Writable>(
     b: Ref<'_, T, B>,
     site: &'static Site,
 ) {
-    let held = load(a, site);
-    store(a, load(b, site), site);
-    store(b, held, site);
+    let held = load(a, site, Mode::ANY);
+    store(a, load(b, site, Mode::ANY), site, Mode::ANY);
+    store(b, held, site, Mode::ANY);
 }
 
 /// Swaps two elements.
@@ -527,5 +528,5 @@ pub fn fill<'a, R: Items<'a, Item: Copy, Access: Writable>>(
     value: R::Item,
     site: &'static Site,
 ) {
-    (0..).map_while(|i| get(items, i)).for_each(|place| store(place, value, site));
+    (0..).map_while(|i| get(items, i)).for_each(|place| store(place, value, site, Mode::ANY));
 }

@@ -6,6 +6,7 @@
 use super::integer::IntegerOps;
 use super::number::{Number, cast};
 use super::reference::{Items, Readable, Ref, Slice, get, len, load};
+use crate::kernel::cpu::Mode;
 use crate::kernel::fault::{Cause, Fault, Outcome, Site};
 
 /// The items `at(0)` to `at(last)`, or none. A count could overflow.
@@ -118,7 +119,7 @@ pub fn loaded<'a, T: Copy, A: Readable>(
     s: Sequence<impl Fn(u64) -> Ref<'a, T, A>>,
     site: &'static Site,
 ) -> Sequence<impl Fn(u64) -> T> {
-    sequence(s.last, move |k| load((s.at)(k), site))
+    sequence(s.last, move |k| load((s.at)(k), site, Mode::ANY))
 }
 
 #[inline(always)]

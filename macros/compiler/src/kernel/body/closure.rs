@@ -56,9 +56,11 @@ impl Body {
             ReturnType::Default => quote!(_),
         };
         let (span, rt) = (generated(ident.span()), runtime(ident.span()));
+        let take_mode = super::take_mode();
         let mode = waits.then(|| quote_spanned!(span=> async));
         Ok(quote_spanned! {span=>
             #mode |__thread: #rt::Thread, #(#patterns: #types),*| -> #rt::Outcome<#output> {
+                #take_mode
                 #loads
                 ::core::result::Result::Ok(#rust)
             }

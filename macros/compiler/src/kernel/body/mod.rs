@@ -83,11 +83,13 @@ pub(super) fn translate(
     body.errors.finish()?;
 
     let (rt, output) = (runtime(Span::call_site()), output.map_or(quote!(()), |ty| quote!(#ty)));
+    let take_mode = take_mode();
     let statements = quote_spanned! {Span::mixed_site()=>
         use #rt::Variable as _;
         if false {
             return #rt::outcome::<#output>();
         }
+        #take_mode
         #loads
         // A loop's or branch's block goes inside another, after the loads for its pattern.
         #[allow(unused_braces)]
@@ -183,7 +185,16 @@ impl Body {
     /// Like [`fallible`], for a call that can suspend the thread.
     fn awaited(&mut self, call: &TokenStream, at: Span) -> TokenStream {
         self.waits += 1;
-        fallible(&quote_spanned!(generated(at)=> #call.await), at)
+        let resumed = quote_spanned!(generated(at)=> (#call.await, __mode = __thread.mode).0);
+        fallible(&resumed, at)
+    }
+}
+
+/// Declares the run time's `Mode`, which loads and stores take, and which each wait renews.
+fn take_mode() -> TokenStream {
+    quote_spanned! {Span::mixed_site()=>
+        #[allow(unused_mut)]
+        let mut __mode = __thread.mode;
     }
 }
 

@@ -222,7 +222,7 @@ impl Body {
         matching.bindings.extend(inner.bindings);
         matching
             .loads
-            .extend(quote_spanned!(generated(at)=> let #pattern = #rt::load(#held, #rust_site);));
+            .extend(quote_spanned!(generated(at)=> let #pattern = #rt::load(#held, #rust_site, __mode);));
         matching.loads.extend(inner.loads);
         Ok(Dual { rust: held.into_token_stream(), tree: Pattern::Behind { target, site } })
     }

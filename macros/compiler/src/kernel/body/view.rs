@@ -91,7 +91,7 @@ impl View {
             return quote_spanned!(span=> (__value, ()));
         }
         let tested = match &self.site {
-            Some((site, _)) => quote_spanned!(span=> #rt::load(__inner.gpu_borrow(), #site)),
+            Some((site, _)) => quote_spanned!(span=> #rt::load(__inner.gpu_borrow(), #site, __mode)),
             None => quote!(()),
         };
         let option = match self.content.as_ref().map(|content| content.build(at)) {

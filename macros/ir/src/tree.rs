@@ -174,6 +174,8 @@ entries! {
         Any,
         /// `variable @ inner`.
         Bind { variable: VariableId, inner: Box<Pattern> },
+        /// `variable @ inner` within a `&` pattern: the variable gets what the reference points to.
+        Copied { variable: VariableId, inner: Box<Pattern>, site: SiteId },
         /// Some fields of a struct or a tuple, or items of an array, by name or number. Those of a
         /// reference are references.
         Fields { fields: Vec<(String, Pattern)> },
@@ -185,6 +187,8 @@ entries! {
         Behind { target: Box<Pattern>, site: SiteId },
         /// `inner`, which tests a value, or what a reference to one points to.
         Tested { inner: Box<Pattern>, site: SiteId },
+        /// `inner`, which is `Some` or `None`. The content of a reference to an `Option` is a reference.
+        Peeled { inner: Box<Pattern> },
         /// `inner`, after the coercion of a reference to a slice.
         AsSlice { inner: Box<Pattern> },
         /// Values for which `value math bound` holds, for each pair: a constant or a range.
@@ -235,23 +239,31 @@ impl Expr {
 }
 
 impl Pattern {
-    /// Whether it has a `|`.
-    pub(crate) fn has_alternatives(&self) -> bool {
+    /// The most ways in which a value can match it. Only a `|` makes that more than one.
+    pub(crate) fn most_ways(&self) -> usize {
         match self {
-            Self::Either { .. } => true,
+            Self::Either { alternatives } => {
+                alternatives.iter().map(Self::most_ways).fold(0, usize::saturating_add)
+            }
             Self::Bind { inner, .. }
+            | Self::Copied { inner, .. }
             | Self::Some { content: inner }
-            | Self::Tested { inner, .. } => inner.has_alternatives(),
-            Self::Fields { fields } => fields.iter().any(|(_, inner)| inner.has_alternatives()),
-            _ => false,
+            | Self::Peeled { inner }
+            | Self::Tested { inner, .. } => inner.most_ways(),
+            Self::Fields { fields } => {
+                fields.iter().map(|(_, inner)| inner.most_ways()).fold(1, usize::saturating_mul)
+            }
+            _ => 1,
         }
     }
 
     /// Whether testing it may read through a reference.
     pub(crate) fn may_load(&self) -> bool {
         match self {
-            Self::Tested { .. } => true,
-            Self::Bind { inner, .. } | Self::Some { content: inner } => inner.may_load(),
+            Self::Tested { .. } | Self::Peeled { .. } => true,
+            Self::Bind { inner, .. }
+            | Self::Copied { inner, .. }
+            | Self::Some { content: inner } => inner.may_load(),
             Self::Fields { fields } => fields.iter().any(|(_, inner)| inner.may_load()),
             Self::Either { alternatives } => alternatives.iter().any(Self::may_load),
             _ => false,

@@ -83,6 +83,36 @@ same_as_rust! {
         [a, b[1], _] = [b[1], a + b[0], 9];
         (a * 1000 + b[1]) as u64
     }
+    the_content_of_a_borrowed_option_is_a_reference: |x| {
+        let mut options = [Some([x, 1]), None, Some([2, 3])];
+        if let Some(pair) = &mut options[x as usize % 3] {
+            let moved = pair;
+            moved[1] += 10;
+        }
+        for option in options.iter_mut() {
+            if let Some([first, _]) = option { *first += 100; }
+        }
+        let mut sum = 0;
+        for option in &options {
+            sum = sum * 7 + match option { Some([a, 1]) => *a, Some(pair) => pair[1], None => 5 };
+        }
+        sum as u64
+    }
+    a_guard_and_its_arm_see_copies: |x| {
+        let mut rows = [[x % 5, x % 3], [x % 2, 4]];
+        let arm = match rows[x as usize % 2] {
+            [mut a, b] if a > 2 && matches!(b, 0 | 1) => { a += b; rows[0][0] = 9; a }
+            [a, b] if (0..b).any(|b| b == a) => 10 + b,
+            all @ [0, _] if all[1] > 0 => 20 + all[1],
+            [_, b] => 30 + b,
+        };
+        (arm + 100 * rows[0][0]) as u64
+    }
+    a_guard_is_tried_for_each_alternative_of_a_place: |x| {
+        let (rows, mut tries) = ([[x % 2, x % 3]], 0);
+        let arm = match rows[0] { [0, _] | [_, 0] if { tries += 1; tries > 1 } => 10, _ => 20 };
+        (arm + tries) as u64
+    }
     a_reference_is_followed_through_variables: |x| {
         let pairs = [(x, Some(x % 3)), (4, None)];
         let mut best: Option<&(u32, Option<u32>)> = None;

@@ -81,6 +81,42 @@ fn a_pattern_reads_what_it_tests_through_a_reference() {
     assert_eq!(right(follow_neighbour, &[1], 32, Grid::blocks(1))[30..], [1, 0]);
 }
 
+/// Each thread writes the second of its pair, while its neighbour matches that pair. The first of
+/// each pair is `x[0]`, and the second is needed only if that is not zero.
+macro_rules! second_is_not_needed {
+    ($($name:ident: |$pair:ident| $value:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            #[gpu_kernel(block = 2)]
+            fn by_data(x: &[u32], y: &mut [u32]) {
+                let (pairs, t) = (block::shared::<[[u32; 2]; 2]>(), thread::local());
+                pairs[t] = [x[0], 1];
+                block::sync();
+                pairs[t][1] = 2;
+                let $pair = &pairs[1 - t];
+                y[t] = $value;
+            }
+            assert_eq!(right(by_data, &[0], 2, Grid::blocks(1)), [7, 7]);
+            caught(by_data, &[1], 2, Grid::blocks(1), &[RACE]);
+        }
+    )*};
+}
+
+second_is_not_needed! {
+    by_an_arm_that_is_not_reached: |pair| match pair { [0, _] => 7, [_, 1] => 1, _ => 2 };
+    by_a_later_arm_of_a_place: |pair| match *pair { [0, _] => 7, [_, 1] => 1, [a, b] => a + b };
+    after_a_part_that_differs: |pair| if let [1, 1] = *pair { 1 } else { 7 };
+    after_an_alternative_that_matches: |pair| 7 * matches!(*pair, [0, _] | [_, 1]) as u32;
+    by_a_pattern_that_fails: |pair| if let [1, b] = *pair && b > 0 { b } else { 7 };
+    by_a_let_that_fails: |pair| 'found: { let &[1, b] = pair else { break 'found 7 }; b };
+    after_a_guard_that_fails: |pair| match *pair { [a, b] if a > 0 => b, _ => 7 };
+    by_a_guard_that_stops_early: |pair| match pair { &[a, b] if a > 0 && b > 5 => 1, _ => 7 };
+    by_a_whole_that_is_not_bound: |pair| match *pair { all @ [1, _] => all[0], _ => 7 };
+    within_an_option: |pair| match Some(pair) { Some(&[0, _]) => 7, Some([_, 1]) => 1, _ => 2 };
+    by_a_typed_let: |pair| { let [a, _]: [u32; 2] = *pair; if a == 0 { 7 } else { pair[1] } };
+    by_a_let_of_a_reference: |pair| { let (&[a, _], n) = (pair, 7); if a == 0 { n } else { pair[1] } };
+}
+
 const NOTHING: u32 = 0;
 const WARP_SYNC: u32 = 1;
 const BLOCK_SYNC: u32 = 2;

@@ -293,6 +293,25 @@ fn a_pattern_reads_only_what_it_binds_or_tests() {
     assert_eq!(right(first_parts, &[], 2, Grid::blocks(1)), [2014, 2123]);
 }
 
+/// The second of each pair is being written, and the arm that tests it is reached unless `FIRST` is 0.
+#[gpu_kernel(block = 2, proved)]
+fn later_arm<const FIRST: u32>(_: &[u32], y: &mut [u32]) {
+    let (t, pairs) = (thread::local(), block::shared::<[[u32; 2]; 2]>());
+    pairs[t][1] = t as u32;
+    let first = [FIRST];
+    y[t] = match (first[0], &pairs[1 - t]) {
+        (1, [_, 0]) => 1,
+        (0, _) | (_, [_, 1]) => 7,
+        (_, &[_, second]) => second,
+    };
+}
+
+#[test]
+fn the_prover_reads_no_part_that_a_match_does_not_need() {
+    assert_eq!(right(later_arm::<0>, &[], 2, Grid::blocks(1)), [7, 7]);
+    caught(later_arm::<1>, &[], 2, Grid::blocks(1), &[RACE]);
+}
+
 #[gpu_kernel(block = 4, proved)]
 fn first_two(x: &[u32], y: &mut [u32]) {
     let (t, tile) = (thread::local(), block::shared::<[u32; 4]>());

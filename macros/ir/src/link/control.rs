@@ -281,20 +281,28 @@ impl<'f> Linker<'f> {
         let Some(guard) = &arm.guard else { return Ok(self.truth(true)) };
         let (mut body, passes) = self.apart(|linker| linker.value(guard))?;
         let has_effects = self.kernel.any(&body, &|instruction| instruction.op.has_effect());
-        let Some(passes) = passes.filter(|_| has_effects && arm.pattern.has_alternatives()) else {
+        let most_ways = arm.pattern.most_ways();
+        let Some(passes) = passes.filter(|_| has_effects && most_ways > 1) else {
             self.body.extend(body);
             return passes.ok_or(Stop::Diverges);
         };
-        let (ways, yes) = (self.tally(&arm.pattern, value, &Type::USIZE)?, self.truth(true));
+        let (most_ways, yes, no) = (self.size(most_ways as _), self.truth(true), self.truth(false));
         let mut join = self.join();
         let (then, _) = self.apart::<()>(|linker| Err(linker.jump(&mut join, yes)))?;
         body.push(Statement::If { condition: passes, then, otherwise: Body::new() });
         let path = self.apart(|linker| {
-            linker.count_to(ways, Unroll::Unspecified, |linker, _| {
+            linker.count_to(most_ways, Unroll::Unspecified, |linker, trip| {
                 linker.body.extend(body);
+                // The later alternatives are read only once the guard has failed.
+                let (ways, one) =
+                    (linker.tally(&arm.pattern, value, &Type::USIZE)?, linker.size(1));
+                let tried = linker.math(Math::Add, &[trip, one]);
+                let condition = linker.math(Math::Ge, &[tried, ways]);
+                let (then, _) = linker.apart::<()>(|linker| Err(linker.jump(&mut join, no)))?;
+                linker.body.push(Statement::If { condition, then, otherwise: Body::new() });
                 Ok(())
             })?;
-            Ok(linker.truth(false))
+            Ok(no)
         })?;
         self.close(join, path)
     }

@@ -27,61 +27,102 @@ impl<'f> Linker<'f> {
     }
 
     /// The number of ways in which the value matches, as a `usize`. As a `bool`, whether there is one.
+    ///
+    /// Another thread may be writing a part that does not decide the answer, so that is never read.
     pub(super) fn tally(&mut self, pattern: &'f Pattern, value: Value, ty: &Type) -> Linked {
-        let (both, either) =
-            if *ty == Type::BOOL { (Math::BitAnd, Math::BitOr) } else { (Math::Mul, Math::Add) };
-        let mut terms = Vec::new();
+        let mut ways = self.integer(1, ty.clone());
         match pattern {
             Pattern::Any | Pattern::Behind { .. } | Pattern::AsSlice { .. } => {}
-            Pattern::Bind { inner, .. } => terms.push(self.tally(inner, value, ty)?),
+            Pattern::Bind { inner, .. } | Pattern::Copied { inner, .. } => {
+                ways = self.tally(inner, value, ty)?;
+            }
             Pattern::Fields { fields } => {
                 if let Type::Option(_) = self.ty(value) {
-                    terms.push(self.is_some(value)?);
+                    let is_some = self.is_some(value)?;
+                    ways = self.times(ways, is_some, ty);
                 }
                 for (name, inner) in fields {
                     let part = self.matched_part(value, name)?;
-                    terms.push(self.tally(inner, part, ty)?);
+                    ways = self.and_then(ways, inner, part, ty)?;
                 }
             }
             Pattern::Tested { inner, site } => {
                 let value = self.tested(value, *site)?;
-                terms.push(self.tally(inner, value, ty)?);
+                ways = self.tally(inner, value, ty)?;
             }
-            // The content of `None` is no reference to read through.
-            Pattern::Some { content: inner } if inner.may_load() => {
-                let (is_some, content) = (self.is_some(value)?, self.part(value, 1)?);
-                let then = |linker: &mut Self| linker.tally(inner, content, ty);
-                terms.push(self.either(is_some, then, |linker| Ok(linker.integer(0, ty.clone())))?);
+            Pattern::Peeled { inner } => {
+                let value = self.peeled(value)?;
+                ways = self.tally(inner, value, ty)?;
             }
             Pattern::Some { content: inner } => {
-                let (is_some, content) = (self.is_some(value)?, self.part(value, 1)?);
-                terms = vec![is_some, self.tally(inner, content, ty)?];
+                let (is_some, content) = (self.has_content(value)?, self.content(value)?);
+                ways = self.times(ways, is_some, ty);
+                ways = self.and_then(ways, inner, content, ty)?;
             }
             Pattern::None => {
-                let is_some = self.is_some(value)?;
-                terms.push(self.not(is_some));
+                let is_some = self.has_content(value)?;
+                let is_none = self.not(is_some);
+                ways = self.times(ways, is_none, ty);
             }
             Pattern::Compare { tests } => {
                 for (math, bound) in tests {
                     let bound = self.bound(bound, value)?;
-                    terms.push(self.math(*math, &[value, bound]));
+                    let holds = self.math(*math, &[value, bound]);
+                    ways = self.times(ways, holds, ty);
                 }
             }
             Pattern::Either { alternatives } => {
-                let mut sum = self.integer(0, ty.clone());
+                ways = self.integer(0, ty.clone());
                 for alternative in alternatives {
-                    let ways = self.tally(alternative, value, ty)?;
-                    sum = self.math(either, &[sum, ways]);
+                    ways = self.or_else(ways, alternative, value, ty)?;
                 }
-                terms.push(sum);
             }
         }
-        let mut product = self.integer(1, ty.clone());
-        for term in terms {
-            let term = self.cast(term, ty.clone());
-            product = self.math(both, &[product, term]);
+        Ok(ways)
+    }
+
+    fn times(&mut self, ways: Value, factor: Value, ty: &Type) -> Value {
+        let factor = self.cast(factor, ty.clone());
+        self.math(if *ty == Type::BOOL { Math::BitAnd } else { Math::Mul }, &[ways, factor])
+    }
+
+    /// The tally of a pattern that has matched in `ways` so far, with one more part.
+    fn and_then(&mut self, ways: Value, pattern: &'f Pattern, part: Value, ty: &Type) -> Linked {
+        let with_part = |linker: &mut Self| {
+            let factor = linker.tally(pattern, part, ty)?;
+            Ok(linker.times(ways, factor, ty))
+        };
+        if !pattern.may_load() {
+            return with_part(self);
         }
-        Ok(product)
+        let none = self.integer(0, ty.clone());
+        let matches = if *ty == Type::BOOL { ways } else { self.math(Math::Ne, &[ways, none]) };
+        self.either(matches, with_part, |_| Ok(none))
+    }
+
+    /// The tally of some alternatives that match in `ways`, with one more.
+    fn or_else(&mut self, ways: Value, pattern: &'f Pattern, value: Value, ty: &Type) -> Linked {
+        if *ty == Type::BOOL && pattern.may_load() {
+            return self.either(ways, |_| Ok(ways), |linker| linker.test(pattern, value));
+        }
+        let more = self.tally(pattern, value, ty)?;
+        Ok(self.math(if *ty == Type::BOOL { Math::BitOr } else { Math::Add }, &[ways, more]))
+    }
+
+    /// Whether an `Option`, or one that a reference points to, is `Some`.
+    fn has_content(&mut self, mut option: Value) -> Linked {
+        if let Type::Ref(_) = self.ty(option) {
+            option = self.load(option, None)?;
+        }
+        self.is_some(option)
+    }
+
+    /// The content of an `Option`, or a reference to that of one that a reference points to.
+    fn content(&mut self, option: Value) -> Linked {
+        match self.ty(option) {
+            Type::Ref(_) => self.field_reference(option, "1"),
+            _ => self.part(option, 1),
+        }
     }
 
     /// The innermost of some references to references. Any other value stays as it is.
@@ -147,7 +188,13 @@ impl<'f> Linker<'f> {
                     self.bind(inner, part)
                 });
             }
-            Pattern::Some { content } => (content, self.part(value, 1)?),
+            Pattern::Some { content } => (content, self.content(value)?),
+            Pattern::Peeled { inner } => (inner, self.peeled(value)?),
+            Pattern::Copied { variable, inner, site } => {
+                let copy = self.load(value, Some(self.site(*site)))?;
+                self.define_variable(*variable, copy)?;
+                (inner, value)
+            }
             Pattern::Behind { target, site } => (target, self.load(value, Some(self.site(*site)))?),
             Pattern::Tested { inner, site } if !matches!(**inner, Pattern::Compare { .. }) => {
                 (inner, self.tested(value, *site)?)

@@ -229,8 +229,14 @@ pub struct Thread {
 
 impl Thread {
     /// The host, when it calls a helper. It has no block.
-    pub(crate) const HOST: Self =
-        Self { block: std::ptr::null(), index: 0, first: 0, local: [0; 3], route: 0, mode: Mode::ANY };
+    pub(crate) const HOST: Self = Self {
+        block: std::ptr::null(),
+        index: 0,
+        first: 0,
+        local: [0; 3],
+        route: 0,
+        mode: Mode::ANY,
+    };
 
     #[inline(always)]
     pub(crate) fn is_host(self) -> bool {
@@ -306,7 +312,11 @@ impl Thread {
         self.block().set_wait(self.rank(), wait);
         let mut has_waited = false;
         std::future::poll_fn(move |_| {
-            if std::mem::replace(&mut has_waited, true) { Poll::Ready(Ok(())) } else { Poll::Pending }
+            if std::mem::replace(&mut has_waited, true) {
+                Poll::Ready(Ok(()))
+            } else {
+                Poll::Pending
+            }
         })
     }
 

@@ -142,6 +142,11 @@ pub trait Matched: Copy {
     fn gpu_part<F: Copy>(self, pick: impl Fn(&Self) -> &F) -> F {
         *pick(&self)
     }
+    /// An `Option`, or for a reference to one, an `Option` of a reference to its content.
+    #[inline(always)]
+    fn gpu_option(self) -> Self {
+        self
+    }
 }
 
 impl<T: Copy> Matched for T {}
@@ -151,6 +156,15 @@ impl<'a, T, A> Ref<'a, T, A> {
     #[inline(always)]
     pub fn gpu_part<F>(self, pick: impl Fn(&T) -> &F) -> Ref<'a, F, A> {
         field(self, pick)
+    }
+}
+
+impl<'a, T: Copy, A: Readable> Ref<'a, Option<T>, A> {
+    /// See [`Matched`].
+    #[inline(always)]
+    pub fn gpu_option(self) -> Option<Ref<'a, T, A>> {
+        peek(self)?;
+        Some(field(self, |option| option.as_ref().expect("it is `Some`")))
     }
 }
 
@@ -352,6 +366,13 @@ pub fn load<T: Copy, A: Readable>(place: Ref<'_, T, A>, site: &'static Site, mod
     unsafe { *place.0 }
 }
 
+/// Reads a place for a pattern that may not need it. If it does, a [`load`] tells the tracker.
+#[inline(always)]
+pub fn peek<T: Copy, A: Readable>(place: Ref<'_, T, A>) -> T {
+    // SAFETY: a `Ref` points to a valid `T`.
+    unsafe { *place.0 }
+}
+
 /// Reads a place, and tells the tracker that this is the atomic `action`.
 #[inline(always)]
 pub(crate) fn load_as<T: Copy, A>(place: Ref<'_, T, A>, action: Action, site: &'static Site) -> T {
@@ -384,7 +405,12 @@ impl<T: Copy, A: Readable> Receiver for Ref<'_, T, A> {
 
 /// Writes a place.
 #[inline(always)]
-pub fn store<T: Copy, A: Writable>(place: Ref<'_, T, A>, value: T, site: &'static Site, mode: Mode) {
+pub fn store<T: Copy, A: Writable>(
+    place: Ref<'_, T, A>,
+    value: T,
+    site: &'static Site,
+    mode: Mode,
+) {
     if mode.may_track && place.1.is_on() {
         // SAFETY: a `Ref` points to a valid `T`, in the memory that its watch was made for.
         unsafe { place.1.write(place.0, value, site) };

@@ -109,7 +109,7 @@ impl Body {
     }
 }
 
-fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+pub(super) fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident == *name || (ident == "self" && name == "__self"),
         TokenTree::Group(group) => mentions(group.stream(), name),

@@ -1,14 +1,15 @@
 //! Branches and jumps.
 
 use gpu_pipeline_ir::tree;
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Arm, BinOp, Expr, ExprBlock, ExprBreak, ExprIf, ExprMatch, ExprReturn, Pat};
 
+use super::guard::{after_copies, reading_late};
 use super::names::TargetKind;
 use super::view::View;
-use super::{Body, Code, Dual, Matching, closure, error, expression, generated};
+use super::{Body, Code, Dual, Matching, closure, error, expression, generated, partial, runtime};
 
 impl Body {
     /// The expressions that compute no value of their own. As operands they need parentheses.
@@ -91,7 +92,7 @@ impl Body {
         let mut block = self.block(block);
         if !loads.is_empty() {
             let rust = &block.rust;
-            block.rust = quote_spanned!(proc_macro2::Span::mixed_site()=> { #loads #rust });
+            block.rust = quote_spanned!(Span::mixed_site()=> { #loads #rust });
         }
         Ok((condition, block))
     }
@@ -105,12 +106,15 @@ impl Body {
     ) -> syn::Result<(Code, TokenStream)> {
         match condition {
             Expr::Binary(both) if binds(condition) => {
-                let (left, loads) = self.condition(&both.left, true)?;
-                if !loads.is_empty() {
-                    return error(&both.left, LATE_LOAD);
-                }
+                let (mut left, loads) = self.condition(&both.left, true)?;
+                left.rust.extend(as_conditions(loads));
                 let (right, loads) = self.condition(&both.right, is_followed)?;
                 Ok((expression::lazy(left, both.op, right), loads))
+            }
+            Expr::Let(test) if self.is_read_in_part(&test.expr, &test.pat, false) => {
+                let (pat, expr) =
+                    (partial::behind(&test.pat).into(), partial::borrowed(&test.expr).into());
+                self.condition(&Expr::Let(syn::ExprLet { pat, expr, ..test.clone() }), is_followed)
             }
             Expr::Let(syn::ExprLet { let_token, pat, expr, .. }) => {
                 let ((mut rust, value), mut matching) =
@@ -121,7 +125,7 @@ impl Body {
                 let (rust_pattern, pattern) =
                     self.pattern_for(view.as_mut(), pat, &mut matching)?.split();
                 if let Some(view) = view {
-                    rust = view.of(&rust, pat.span());
+                    rust = view.tested(&rust, matching.test.take(), pat.span());
                 }
                 let (rust, loads) = (matching.with_constants(rust), self.bind(&pattern, matching));
                 let rust = quote!(#let_token #rust_pattern = #rust);
@@ -132,14 +136,21 @@ impl Body {
     }
 
     fn choice(&mut self, choice: &ExprMatch) -> syn::Result<Code> {
+        if let Some((first, guard)) = choice.arms.first().map(pattern_and_guard)
+            && self.is_read_in_part(&choice.expr, first, guard.is_some())
+        {
+            return self.choice(&by_reference(choice));
+        }
         let (mut rust, value) = self.value(&choice.expr)?.boxed();
         let (depth, match_token) = (self.reference_depth(&value), choice.match_token);
         let mut patterns = choice.arms.iter().map(pattern_and_guard);
         let mut view = patterns
             .any(|(pattern, guard)| View::is_needed(pattern, depth, guard.is_some()))
             .then(View::default);
-        let arms = (choice.arms.iter())
-            .map(|arm| self.scoped(|body| body.arm(arm, &mut rust, depth, view.as_mut())));
+        let arms = choice.arms.iter().enumerate().map(|(n, arm)| {
+            let is_last = n + 1 == choice.arms.len();
+            self.scoped(|body| body.arm(arm, is_last, &mut rust, depth, view.as_mut()))
+        });
         let (rust_arms, arms) = super::split_all(arms.collect::<syn::Result<_>>()?);
         if let Some(view) = view {
             rust = view.of(&rust, match_token.span);
@@ -153,27 +164,62 @@ impl Body {
     fn arm(
         &mut self,
         arm: &Arm,
+        is_last: bool,
         matched: &mut TokenStream,
         depth: Option<usize>,
         view: Option<&mut View>,
     ) -> syn::Result<Dual<tree::Arm>> {
         let ((pattern, guard), mut matching) = (pattern_and_guard(arm), Matching::new(true));
-        matching.depth = depth;
+        (matching.depth, matching.has_guard) = (depth, guard.is_some());
         let (rust_pattern, pattern) = self.pattern_for(view, pattern, &mut matching)?.split();
         *matched = matching.with_constants(std::mem::take(matched));
+        // The last arm takes what is left without a test.
+        let test = matching.test.take().filter(|_| !is_last).map(|test| {
+            let (span, rt) = (generated(arm.pat.span()), runtime(arm.pat.span()));
+            quote_spanned!(span=> #[allow(unreachable_patterns)] __view if { #test false } => #rt::never(),)
+        });
+        let late = std::mem::take(&mut matching.late);
         let loads = self.bind(&pattern, matching);
+        let (guard, body) = match guard {
+            Some(guard) if !late.is_empty() => {
+                (Some(&reading_late(guard, &late)), &after_copies(&arm.body, late.iter()))
+            }
+            guard => (guard, &*arm.body),
+        };
         let (rust_guard, guard) = match guard {
             Some(guard) if !loads.is_empty() => return error(guard, LATE_LOAD),
             guard => guard.map(|guard| self.value(guard)).transpose()?.map(Code::split).unzip(),
         };
-        let ((rust, value), rust_guard) = (self.value(&arm.body)?.split(), rust_guard.into_iter());
-        let rust = quote!(#rust_pattern #(if #rust_guard)* => { #loads #rust });
+        let ((rust, value), rust_guard) = (self.value(body)?.split(), rust_guard.into_iter());
+        let rust = quote!(#test #rust_pattern #(if #rust_guard)* => { #loads #rust });
         Ok(Dual { rust, tree: tree::Arm { pattern, guard, value } })
     }
 }
 
 const LATE_LOAD: &str =
-    "a condition cannot follow a `&` pattern within another; bind the reference, and use `*`";
+    "a guard cannot follow a `&` pattern within another; bind the reference, and use `*`";
+
+/// Turns each `let pattern = value;` into `&& let pattern = value`.
+fn as_conditions(loads: TokenStream) -> TokenStream {
+    let tokens = Vec::from_iter(loads);
+    let is_end = |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ';');
+    let statements = tokens.split(is_end).filter(|statement| !statement.is_empty());
+    statements.map(|statement| quote_spanned!(Span::mixed_site()=> && #(#statement)*)).collect()
+}
+
+/// The same `match`, of a reference to its place.
+fn by_reference(choice: &ExprMatch) -> ExprMatch {
+    let mut choice = choice.clone();
+    *choice.expr = partial::borrowed(&choice.expr);
+    for arm in &mut choice.arms {
+        let pattern = match &mut arm.pat {
+            Pat::Guard(guarded) => &mut *guarded.pat,
+            pattern => pattern,
+        };
+        *pattern = partial::behind(pattern);
+    }
+    choice
+}
 
 fn pattern_and_guard(arm: &Arm) -> (&Pat, Option<&Expr>) {
     match &arm.pat {

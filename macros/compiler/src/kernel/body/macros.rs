@@ -6,10 +6,8 @@ use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::visit_mut::VisitMut;
 use syn::{Expr, Ident, Lit, LitStr, Macro, Pat, Token};
 
-use super::partial::PartialReads;
 use super::{
     Body, Code, error, fallible, generated, operation, runtime, split_all, unparenthesised,
 };
@@ -125,19 +123,13 @@ fn as_match(call: &Macro) -> syn::Result<Expr> {
     let mut choice = syn::parse2(quote_spanned! {generated(call.path.span())=>
         match (#value) { #pattern #(if #guard)* => true, _ => false }
     })?;
-    prepare(&mut choice);
+    grouping::keep_in_expr(&mut choice);
     Ok(choice)
-}
-
-/// Does for an expression in a macro's arguments what has been done for the rest of the body.
-fn prepare(expr: &mut Expr) {
-    grouping::keep_in_expr(expr);
-    PartialReads.visit_expr_mut(expr);
 }
 
 fn arguments(call: &Macro) -> syn::Result<Vec<Expr>> {
     let mut arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
-    arguments.iter_mut().for_each(prepare);
+    arguments.iter_mut().for_each(grouping::keep_in_expr);
     Ok(arguments.into_iter().collect())
 }
 

@@ -7,6 +7,7 @@ mod chain;
 mod closure;
 mod control;
 mod expression;
+mod guard;
 mod helper;
 mod holes;
 mod loops;
@@ -24,7 +25,6 @@ mod view;
 use gpu_pipeline_ir::tree::{self, Routine, Tree};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::visit_mut::VisitMut;
 use syn::{Ident, Type};
 
 use super::outline::Sketch;
@@ -73,7 +73,6 @@ pub(super) fn translate(
     let type_parameters = function.signature.generics.type_params().map(|p| p.ident.clone());
     let mut body = Body { type_parameters: type_parameters.collect(), ..Body::default() };
     attributes::check(&block, &mut body.errors);
-    partial::PartialReads.visit_block_mut(&mut block);
 
     let target = body.names.enter_routine();
     let inputs = parameters.iter().map(|parameter| (&parameter.pattern, Some(&parameter.declared)));
@@ -192,10 +191,7 @@ impl Body {
 
 /// Declares the run time's `Mode`, which loads and stores take, and which each wait renews.
 fn take_mode() -> TokenStream {
-    quote_spanned! {Span::mixed_site()=>
-        #[allow(unused_mut)]
-        let mut __mode = __thread.mode;
-    }
+    quote_spanned!(Span::mixed_site()=> let mut __mode = __thread.mode;)
 }
 
 /// A call of the run time's function with this name.

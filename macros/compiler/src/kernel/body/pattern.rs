@@ -21,7 +21,12 @@ pub(super) struct Matching {
     pub depth: Option<usize>,
     bindings: Vec<Variable>,
     /// The runtime's references do not match `&`, so such a pattern becomes a `let` that follows.
-    loads: TokenStream,
+    pub loads: TokenStream,
+    pub has_guard: bool,
+    /// The variables of `&` patterns that stay references until the [guard](super::guard) passes.
+    pub late: Vec<PatIdent>,
+    /// Rust that tells the tracker what testing a `__view` reads.
+    pub test: Option<TokenStream>,
     /// Expressions that tie the slots of constants.
     constants: Vec<TokenStream>,
 }
@@ -220,9 +225,9 @@ impl Body {
         let (pattern, target) = self.pattern(&reference.pat, &mut inner)?.boxed();
         let (rust_site, site) = self.holes.site(at, "").split();
         matching.bindings.extend(inner.bindings);
-        matching
-            .loads
-            .extend(quote_spanned!(generated(at)=> let #pattern = #rt::load(#held, #rust_site, __mode);));
+        matching.loads.extend(
+            quote_spanned!(generated(at)=> let #pattern = #rt::load(#held, #rust_site, __mode);),
+        );
         matching.loads.extend(inner.loads);
         Ok(Dual { rust: held.into_token_stream(), tree: Pattern::Behind { target, site } })
     }

@@ -227,8 +227,8 @@ impl Body {
             _ => {
                 let Place { rust, tree: place, root } = self.assigned(left)?;
                 let (rust_site, site) = self.holes.site(left.span(), &root.name).split();
-                let rust =
-                    root.around(quote_spanned!(span=> #rt::store(#rust, #value, #rust_site, __mode)));
+                let rust = root
+                    .around(quote_spanned!(span=> #rt::store(#rust, #value, #rust_site, __mode)));
                 Ok(Dual { rust, tree: Assignee::Place { place, site: Some(site) } })
             }
         }
@@ -261,7 +261,8 @@ impl Body {
         } else {
             let (Place { rust, tree, root }, rt) = (self.assigned(&binary.left)?, runtime(at));
             let (rust_site, site) = self.holes.site(at, &root.name).split();
-            let new = compute(quote_spanned!(span=> #rt::load(__place, #rust_site, __mode)), &rust_site);
+            let new =
+                compute(quote_spanned!(span=> #rt::load(__place, #rust_site, __mode)), &rust_site);
             let update = quote_spanned!(span=> match #rust { __place => #rt::store(__place, #new, #rust_site, __mode) });
             (root.around(update), tree, site)
         };

@@ -51,7 +51,9 @@ impl Body {
                 fields.iter().for_each(|(_, inner)| self.note_references(inner, of_part));
             }
             Pattern::Some { content } => self.note_references(content, of_part),
-            Pattern::Tested { inner, .. } => self.note_references(inner, depth),
+            Pattern::Tested { inner, .. } | Pattern::Peeled { inner } => {
+                self.note_references(inner, depth)
+            }
             _ => {}
         }
     }

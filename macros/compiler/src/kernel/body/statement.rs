@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::{Block, Expr, Local, LocalInit, Pat, Stmt};
 
 use super::view::View;
-use super::{Body, Code, Declared, Matching, error, generated, unparenthesised};
+use super::{Body, Code, Declared, Matching, error, generated, partial, unparenthesised};
 
 impl Body {
     /// An error ends only its own statement.
@@ -65,6 +65,9 @@ impl Body {
 
     fn local(&mut self, local: &Local) -> syn::Result<Code> {
         local.modifiers.require_empty()?;
+        if let Some(by_reference) = self.by_reference(local) {
+            return self.local(&by_reference);
+        }
         let (pattern, declared) = match &local.pat {
             Pat::Type(typed) => (&*typed.pat, Some(Declared::new(&typed.ty))),
             pattern => (pattern, None),
@@ -91,7 +94,7 @@ impl Body {
             let (mut view, at, ty) = (View::default(), pattern.span(), annotation.take());
             let pattern = self.pattern_for(Some(&mut view), pattern, &mut matching)?;
             let typed = quote_spanned!(generated(at)=> ({ let __typed #ty = #rust; __typed }));
-            rust = view.of(&typed, at);
+            rust = view.tested(&typed, matching.test.take(), at);
             pattern
         } else {
             self.pattern(pattern, &mut matching)?
@@ -109,6 +112,25 @@ impl Body {
             rust: quote!(#(#attrs)* #let_token #rust_pattern #annotation = #rust #rust_otherwise; #loads),
             tree: tree::Expr::Let { pattern, value, otherwise },
         })
+    }
+
+    /// The same `let` of a reference to its place, if it may read only a part of that.
+    fn by_reference(&mut self, local: &Local) -> Option<Local> {
+        let place = &local.init.as_ref()?.expr;
+        let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
+        if !self.is_read_in_part(place, pattern, false) {
+            return None;
+        }
+        let mut local = local.clone();
+        *local.init.as_mut()?.expr = partial::borrowed(place);
+        match &mut local.pat {
+            Pat::Type(syn::PatType { pat, ty, .. }) => {
+                **pat = partial::behind(pattern);
+                **ty = syn::parse_quote_spanned!(ty.span()=> &#ty);
+            }
+            untyped => *untyped = partial::behind(pattern),
+        }
+        Some(local)
     }
 
     /// Rust's coercions between references are calls for the runtime's.

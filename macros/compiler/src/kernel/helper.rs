@@ -187,8 +187,9 @@ impl Helper<'_> {
     /// The arguments, bound to the code.
     fn bound(&self) -> TokenStream {
         let rt = runtime(Span::call_site());
-        let Some(Translation { declarations, patterns, statements, describe, builtin, .. }) =
-            &self.translation
+        let Some(Translation {
+            declarations, patterns, statements, describe, builtin, waits, ..
+        }) = &self.translation
         else {
             let result = self.output.map_or(quote!(()), |ty| quote!(#ty));
             return quote!(#rt::rejected::<#result>());
@@ -200,16 +201,23 @@ impl Helper<'_> {
         let arguments = self.parameters.iter().map(argument);
         let types = self.parameters.iter().map(|parameter| parameter.declared.in_body());
         let (name, builtin) = (self.function.signature.ident.to_string(), builtin.iter());
+        let body = quote_spanned! {Span::mixed_site()=> {
+            #(#rt::expect_kernel(__thread, #name, #builtin);)*
+            let (#(#patterns,)*): (#(#types,)*) = __arguments;
+            #statements
+        }};
+        // A helper that cannot wait runs at once, so that its caller need not store its variables.
+        let running = if *waits {
+            quote!(::core::convert::identity(#[inline] async move #body))
+        } else {
+            quote!(::core::future::ready(::core::convert::identity(#[inline] move || #body)()))
+        };
         quote_spanned! {Span::mixed_site()=>
             #rt::bind((#(#arguments,)*), || {
                 #declarations
                 #rt::parts(
                     #[inline(always)]
-                    move |__thread, __arguments| ::core::convert::identity(#[inline] async move {
-                        #(#rt::expect_kernel(__thread, #name, #builtin);)*
-                        let (#(#patterns,)*): (#(#types,)*) = __arguments;
-                        #statements
-                    }),
+                    move |__thread, __arguments| #running,
                     #describe,
                 )
             })

@@ -184,14 +184,14 @@ impl Body {
     /// Like [`fallible`], for a call that can suspend the thread.
     fn awaited(&mut self, call: &TokenStream, at: Span) -> TokenStream {
         self.waits += 1;
-        let resumed = quote_spanned!(generated(at)=> (#call.await, __mode = __thread.mode).0);
+        let resumed = quote_spanned!(generated(at)=> (#call.await, __mode = __kept_mode).0);
         fallible(&resumed, at)
     }
 }
 
 /// Declares the run time's `Mode`, which loads and stores take, and which each wait renews.
 fn take_mode() -> TokenStream {
-    quote_spanned!(Span::mixed_site()=> let mut __mode = __thread.mode;)
+    quote_spanned!(Span::mixed_site()=> let __kept_mode = __thread.mode; let mut __mode = __kept_mode;)
 }
 
 /// A call of the run time's function with this name.

@@ -66,8 +66,8 @@ fn each_construct_outside_the_language_has_one_error_and_an_accepted_twin() {
         ),
         ("match 1.0 { 1.0 => {} }", "match 1.0 { a if a == 1.0 => {} }", "in a guard"),
         (
-            "if let Some(&(&a, _)) = x.get(0) && a > 0 {}",
-            "if let Some(a) = x.get(0) && *a > 0 {}",
+            "match x.get(0) { Some(&(&a, _)) if a > 0 => {} }",
+            "match x.get(0) { Some(&(a, _)) if *a > 0 => {} }",
             "cannot follow",
         ),
         ("Pair(x[0], x[1]) = Pair(1, 2);", "(x[0], x[1]) = (1, 2);", "a kernel assigns to"),

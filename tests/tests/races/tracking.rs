@@ -117,6 +117,29 @@ second_is_not_needed! {
     by_a_let_of_a_reference: |pair| { let (&[a, _], n) = (pair, 7); if a == 0 { n } else { pair[1] } };
 }
 
+#[gpu_kernel(block = 1)]
+fn guard_writes(written: &[u32], y: &mut [u32]) {
+    let pairs = block::shared::<[[u32; 2]; 2]>();
+    *pairs = [[0, 0], [0, 0]];
+    y[0] = match pairs[0] {
+        _ if {
+            pairs[written[0] as usize][0] = 1;
+            false
+        } =>
+        {
+            1
+        }
+        [0, _] => 2,
+        _ => 3,
+    };
+}
+
+#[test]
+fn a_guard_cannot_change_what_a_later_arm_tests() {
+    caught(guard_writes, &[0], 1, Grid::blocks(1), &["a guard that changes the matched value"]);
+    assert_eq!(right(guard_writes, &[1], 1, Grid::blocks(1)), [2]);
+}
+
 const NOTHING: u32 = 0;
 const WARP_SYNC: u32 = 1;
 const BLOCK_SYNC: u32 = 2;

@@ -197,7 +197,7 @@ impl Body {
                     Pattern::None => {
                         view.content.get_or_insert_default();
                         let inside = quote_spanned!(span=> (_, #rust, _));
-                        let test = matches(&inside, span);
+                        let test = matches(&quote_spanned!(span=> __view.1), &inside, span);
                         Halves::inside(inside, Pattern::Peeled { inner: tree.into() }, Some(test))
                     }
                     _ => Halves { value: rust, inside: quote!(_), tree, test: None },
@@ -311,10 +311,18 @@ impl Body {
     ) -> Halves {
         let (rust_site, site) = view.site.get_or_insert_with(|| self.holes.site(span, "").split());
         let (rt, inside) = (runtime(span), quote_spanned!(span=> (#rust, _, _)));
-        let matches = matches(&inside, span);
-        let test = quote_spanned! {span=>
-            ({ #rt::load(__view.0.gpu_peel().gpu_borrow(), #rust_site, __mode); #matches })
-        };
+        let (before, now) = (quote_spanned!(span=> __view.1.0), quote_spanned!(span=> __now));
+        let (matched, matches) = (matches(&before, rust, span), matches(&now, rust, span));
+        // Rust refuses a guard that could make the view stale. A kernel's references do not.
+        let stale = self.holes.site(span, "a guard that changes the matched value").rust;
+        let test = quote_spanned! {span=> ({
+            let __now = #rt::load(__view.0.gpu_peel().gpu_borrow(), #rust_site, __mode);
+            let __matches = #matches;
+            if __matches != #matched {
+                return ::core::result::Result::Err(#rt::panic(#stale));
+            }
+            __matches
+        })};
         Halves::inside(inside, Pattern::Tested { inner: inner.into(), site: *site }, Some(test))
     }
 
@@ -357,9 +365,9 @@ impl Body {
     }
 }
 
-/// Whether the second half of `__view` matches a pattern.
-fn matches(inside: &TokenStream, span: Span) -> TokenStream {
-    quote_spanned!(span=> (match __view.1 { #[allow(unused)] #inside => true, #[allow(unused)] _ => false }))
+/// Whether a value matches a pattern.
+fn matches(value: &TokenStream, pattern: &TokenStream, span: Span) -> TokenStream {
+    quote_spanned!(span=> (match #value { #[allow(unused)] #pattern => true, #[allow(unused)] _ => false }))
 }
 
 /// The parts that the pattern of a tuple, an array or a struct lists.

@@ -108,6 +108,10 @@ same_as_rust! {
         };
         (arm + 100 * rows[0][0]) as u64
     }
+    copied_options_cover_every_value: |x| {
+        let rows = [[Some(x), None], [None, Some(x % 3)]];
+        match rows[x as usize % 2] { [Some(a), _] => a as u64, [None, Some(b)] => 7 + b as u64, [None, None] => 0 }
+    }
     a_guard_is_tried_for_each_alternative_of_a_place: |x| {
         let (rows, mut tries) = ([[x % 2, x % 3]], 0);
         let arm = match rows[0] { [0, _] | [_, 0] if { tries += 1; tries > 1 } => 10, _ => 20 };

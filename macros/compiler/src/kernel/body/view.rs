@@ -194,6 +194,8 @@ impl Body {
                 let Dual { rust, tree } = self.pattern(pattern, matching)?;
                 Ok(match tree {
                     Pattern::Compare { .. } => self.compared(view, &rust, tree, span),
+                    // Beside `&Some(..)`, so that rustc sees the two cover every value.
+                    Pattern::None if copies => self.compared(view, &rust, tree, span),
                     Pattern::None => {
                         view.content.get_or_insert_default();
                         let inside = quote_spanned!(span=> (_, #rust, _));

@@ -195,12 +195,15 @@ fn pick<T: Number>(line: &[T], patch: usize) -> [T; PATCH] {
     items
 }
 
+/// Goes down one column and up the next, so that each product shares a factor with the one before. A
+/// GPU then reads fewer registers.
 #[gpu_fn]
 fn add_outer_product<T: Number>(sums: &mut [[T; PATCH]; PATCH], a: [T; PATCH], b: [T; PATCH]) {
     #[unroll]
-    for i in 0..PATCH {
+    for j in 0..PATCH {
         #[unroll]
-        for j in 0..PATCH {
+        for step in 0..PATCH {
+            let i = if j % 2 == 0 { step } else { PATCH - 1 - step };
             sums[i][j] = a[i].mul_add(b[j], sums[i][j]);
         }
     }

@@ -1,12 +1,14 @@
 //! Reductions in two passes: each block folds its share, then one block folds the blocks' results.
 //!
 //! Nothing is atomic, so the order of a float sum depends on the length alone.
+//!
+//! The pipelines call no helper unless they fail, so a loop that runs one can stay on the device.
 
 use gpu_pipeline::Result;
 use gpu_pipeline::kernel::Number;
 use gpu_pipeline::prelude::*;
 
-use crate::shape::{BLOCK, blocks_for, element_or, expect_len};
+use crate::shape::{BLOCK, MOST_BLOCKS, element_or, wrong_len};
 
 /// The loads that a thread has in flight.
 const ITEMS: usize = 8;
@@ -33,7 +35,9 @@ const MAXIMUM: u8 = 2;
 /// If the length of `result` is not 1.
 #[gpu_pipeline]
 pub fn sum<T: Number>(gpu: &Gpu, x: &Device<T>, #[out] result: &mut Device<T>) -> Result<()> {
-    expect_len("sum", "result", result.len(), 1)?;
+    if result.len() != 1 {
+        return Err(wrong_len("sum", "result", result.len(), 1));
+    }
     let s = gpu.stream();
     s.run(reduce::<T, SUM>(gpu, &x, &mut result));
     Ok(())
@@ -48,7 +52,9 @@ pub fn sum<T: Number>(gpu: &Gpu, x: &Device<T>, #[out] result: &mut Device<T>) -
 /// If the length of `result` is not 1.
 #[gpu_pipeline]
 pub fn minimum<T: Number>(gpu: &Gpu, x: &Device<T>, #[out] result: &mut Device<T>) -> Result<()> {
-    expect_len("minimum", "result", result.len(), 1)?;
+    if result.len() != 1 {
+        return Err(wrong_len("minimum", "result", result.len(), 1));
+    }
     let s = gpu.stream();
     s.run(reduce::<T, MINIMUM>(gpu, &x, &mut result));
     Ok(())
@@ -63,7 +69,9 @@ pub fn minimum<T: Number>(gpu: &Gpu, x: &Device<T>, #[out] result: &mut Device<T
 /// If the length of `result` is not 1.
 #[gpu_pipeline]
 pub fn maximum<T: Number>(gpu: &Gpu, x: &Device<T>, #[out] result: &mut Device<T>) -> Result<()> {
-    expect_len("maximum", "result", result.len(), 1)?;
+    if result.len() != 1 {
+        return Err(wrong_len("maximum", "result", result.len(), 1));
+    }
     let s = gpu.stream();
     s.run(reduce::<T, MAXIMUM>(gpu, &x, &mut result));
     Ok(())
@@ -81,10 +89,14 @@ pub fn dot<T: Number>(
     y: &Device<T>,
     #[out] result: &mut Device<T>,
 ) -> Result<()> {
-    expect_len("dot", "y", y.len(), x.len())?;
-    expect_len("dot", "result", result.len(), 1)?;
+    if y.len() != x.len() {
+        return Err(wrong_len("dot", "y", y.len(), x.len()));
+    }
+    if result.len() != 1 {
+        return Err(wrong_len("dot", "result", result.len(), 1));
+    }
     let s = gpu.stream();
-    let blocks = blocks_for(x.len(), TILE);
+    let blocks = x.len().div_ceil(TILE).clamp(1, MOST_BLOCKS);
     let mut parts = gpu.alloc::<T::Accumulator>(blocks);
     s.launch(fold_products(&x, &y, &mut parts), Grid::blocks(blocks));
     s.launch(fold::<_, T, SUM>(&parts, &mut result), Grid::blocks(1));
@@ -117,7 +129,7 @@ fn reduce<T: Number, const OP: u8>(
     #[out] result: &mut Device<T>,
 ) -> Result<()> {
     let s = gpu.stream();
-    let blocks = blocks_for(x.len(), TILE);
+    let blocks = x.len().div_ceil(TILE).clamp(1, MOST_BLOCKS);
     if blocks == 1 {
         s.launch(fold::<T, T, OP>(&x, &mut result), Grid::blocks(1));
     } else {

@@ -24,7 +24,12 @@ pub fn expect_len(pipeline: &str, buffer: &str, len: usize, wanted: usize) -> Re
     if len == wanted {
         return Ok(());
     }
-    Err(Error::argument(format!("`{pipeline}` needs `{buffer}` of length {wanted}, not {len}")))
+    Err(wrong_len(pipeline, buffer, len, wanted))
+}
+
+/// The error of [`expect_len`].
+pub fn wrong_len(pipeline: &str, buffer: &str, len: usize, wanted: usize) -> Error {
+    Error::argument(format!("`{pipeline}` needs `{buffer}` of length {wanted}, not {len}"))
 }
 
 /// The number of rows in a buffer, which must have no part of one.

@@ -123,6 +123,7 @@ pub mod __private {
     pub use crate::call::alike::AlikeTrips;
     pub use crate::call::diagram::diagram;
     pub use crate::call::origin::{Origin, declared};
+    pub use crate::call::recordable::{Recordable, keep_failure, may_run, require_recordable};
     pub use crate::call::window::Window;
     pub use crate::call::{Call, Control, Form, Guard, Info, Marked};
     pub use crate::interop::foreign::expansion as foreign;

@@ -9,6 +9,7 @@ pub(crate) mod launch;
 pub(crate) mod marked;
 pub(crate) mod origin;
 pub(crate) mod racy;
+pub(crate) mod recordable;
 mod recorder;
 mod run;
 mod scope;
@@ -67,6 +68,8 @@ pub struct Call<'g> {
     is_delegating: Cell<bool>,
     /// In a callee, the work that had been recorded when it began.
     callers_work: Option<usize>,
+    /// It was called in a body that stays on the device, and so stands for all of its trips.
+    is_recorded: bool,
     finished: Cell<bool>,
     /// The function has an `#[out]` parameter.
     promises: Cell<bool>,
@@ -100,22 +103,28 @@ impl<'g> Call<'g> {
             is_delegating: Cell::new(false),
             joined,
             callers_work: None,
+            is_recorded: false,
             finished: Cell::new(false),
             promises: Cell::new(false),
             tasks: RefCell::new(None),
             gpus: PhantomData,
         };
         let mut lanes = SmallVec::new();
-        let work = call.record(|recorder, _| {
+        let (work, is_recorded) = call.record(|recorder, _| {
             if let Some(joined) = &call.joined {
                 joined.begin(recorder, info)?;
             }
             for gpu in gpus {
                 lanes.push(recorder.streams.lanes.borrow(gpu)?);
             }
-            Ok(recorder.streams.work)
+            let is_recorded = recorder.streams.is_in_body();
+            // A body's steps must all be on the `Gpu` that tests.
+            if is_recorded && recorder.streams.lanes.len() > 1 {
+                return Err(recordable::needs_host());
+            }
+            Ok((recorder.streams.work, is_recorded))
         })?;
-        call.lanes = lanes;
+        (call.lanes, call.is_recorded) = (lanes, is_recorded);
         if call.joined.is_some() {
             call.callers_work = Some(work);
         }
@@ -310,7 +319,7 @@ impl<'g> Call<'g> {
     }
 
     /// Whether the steps are going into the body of a test that the device controls.
-    pub(crate) fn is_in_body(&self) -> bool {
+    pub fn is_in_body(&self) -> bool {
         self.recorder.lock().streams.is_in_body()
     }
 

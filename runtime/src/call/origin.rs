@@ -66,7 +66,7 @@ impl<const CAPTURE: bool> Work for ForeignCall<'_, CAPTURE> {
 /// If the function is a wrapper and the body is being recorded, so that the host takes over.
 #[inline]
 pub fn declared<F, W: Work>(call: &Call<'_>, function: &F, work: W) -> Result<W> {
-    if !work.origin().is(function) && call.is_in_body() {
+    if call.is_in_body() && !work.origin().is(function) {
         return Err(Error::argument("a function that wraps a kernel must run on every trip"));
     }
     Ok(work)

@@ -8,6 +8,7 @@ use crate::base::error::Result;
 use crate::memory::element::Element;
 use crate::tracking::allocation::{Blank, bytes_for};
 use crate::tracking::buffer::{Device, Pinned};
+use crate::tracking::view::Buffer;
 
 /// A `&Gpu` parameter, as the body of a `#[gpu_pipeline]` function sees it.
 ///
@@ -86,7 +87,13 @@ impl<'c> Scope<'c> {
     fn device<T: Element>(self, len: usize, blank: Blank) -> Result<Device<T>> {
         self.call.record(|recorder, site| {
             let allocation = recorder.allocate(self.lane, bytes_for::<T>(len)?, blank, site)?;
-            Ok(Device::new(allocation, len))
+            let device = Device::new(allocation, len);
+            // Each trip gets the same memory, and must not see what the one before has left there.
+            if let Some(stream) = recorder.streams.testing_stream() {
+                recorder.order_rest_of_body();
+                recorder.next_step(stream, site).fill(&device.region("a new buffer"), &[0])?;
+            }
+            Ok(device)
         })
     }
 }

@@ -34,6 +34,14 @@ pub fn map_array<A, T, const N: usize>(
     )
 }
 
+/// The items of `results` up to the first error, which goes in `failure`.
+pub fn until_failure<T>(
+    results: impl Iterator<Item = Result<T>>,
+    failure: &mut Result<()>,
+) -> impl Iterator<Item = T> {
+    results.map_while(|result| result.map_err(|error| *failure = Err(error)).ok()).fuse()
+}
+
 /// The traits with the methods, which an expansion imports.
 pub mod twins {
     pub use super::{CheckedEntry as _, CheckedIterator as _, CheckedOption as _};

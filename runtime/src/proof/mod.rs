@@ -68,19 +68,14 @@ pub fn unmarked<T: Unmarked>(value: T) -> T {
 /// A function's companion type has this for each position of an `#[out]` parameter.
 pub trait OutAt<const POSITION: usize> {}
 
-/// Checks that `Companion` is that of the function with this name. A function that shadows
-/// another does not shadow the other's companion, which is a type.
+/// Checks that `Companion` is that of the function with this name.
 #[inline]
 #[track_caller]
 pub fn check_companion<Companion>(function: &str) -> crate::Result<()> {
-    let companion = std::any::type_name::<Companion>();
-    // Both names are constants, so an optimised build does nothing here.
-    if function
-        .strip_prefix(companion)
-        .is_some_and(|rest| matches!(rest.as_bytes(), [] | [b'<', ..]))
-    {
+    if crate::call::recordable::is_companion::<Companion>(function) {
         return Ok(());
     }
+    let companion = std::any::type_name::<Companion>();
     let message = format!(
         "`{function}` is given unwritten memory, but the `#[out]` parameter is that of \
          `{companion}`, which it shadows; rename one of them"
@@ -88,10 +83,14 @@ pub fn check_companion<Companion>(function: &str) -> crate::Result<()> {
     Err(crate::Error::argument(message).at(std::panic::Location::caller()))
 }
 
-/// Stands in for the companion of a function that has no `#[out]` parameter.
+/// Stands in for the companion of a function that has none.
 pub mod no_companion {
-    /// Implements nothing.
-    pub enum Callee {}
+    pub use Callee::__Recordable;
+
+    /// Implements nothing, and names no `Result`.
+    pub enum Callee {
+        __Recordable(std::marker::PhantomData<()>),
+    }
 }
 
 /// States requirements on the types of places, in code that never runs and so borrows nothing.

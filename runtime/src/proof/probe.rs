@@ -135,6 +135,11 @@ pub trait Probing<T: ?Sized>: Sized {
         PhantomData
     }
 
+    /// Whether it is a tuple of one `usize`, `u32` or `u64`.
+    fn is_unsigned(self) -> Answer<No, T> {
+        PhantomData
+    }
+
     /// Whether it stands for the library's `Grid`.
     fn is_grid(self) -> Answer<No, T> {
         PhantomData
@@ -227,6 +232,8 @@ answers! {
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
     is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
+    is_unsigned -> Answer<Yes, ()> = PhantomData, for
+        [Rule] Probe<Rule, (usize,)>, [Rule] Probe<Rule, (u32,)>, [Rule] Probe<Rule, (u64,)>;
     is_grid -> Answer<Yes, ()> = PhantomData, for [Rule] Probe<Rule, PhantomData<crate::Grid>>;
     is_one_function -> bool = true, for [Rule, F] Probe<Rule, (F, F)>;
     side -> PhantomData<T::Side> = PhantomData, for [Rule, T: Buffer + ?Sized] Probe<Rule, T>;

@@ -188,3 +188,33 @@ pub fn pieces<T>(list: &[T], size: usize) -> slice::Chunks<'_, T> {
 pub fn pieces_mut<T>(list: &mut [T], size: usize) -> slice::ChunksMut<'_, T> {
     list.chunks_mut(size)
 }
+
+/// Numbers the second half of a `zip`, for [`zipped`].
+pub fn numbered<I: IntoIterator>(items: I) -> std::iter::Enumerate<I::IntoIter> {
+    items.into_iter().enumerate()
+}
+
+/// Checks the counter of an `enumerate` that may be a user's own method.
+///
+/// # Panics
+///
+/// At an item whose number is not its position, which the proof takes it for.
+pub fn enumerated<T>(
+    items: impl IntoIterator<Item = (usize, T)>,
+) -> impl Iterator<Item = (usize, T)> {
+    items.into_iter().enumerate().map(|(position, item)| {
+        assert!(
+            item.0 == position,
+            "[unsupported] this `zip` or `enumerate` does not take its items in order, as the \
+             standard one does; bind the iterator with `let` before the loop"
+        );
+        item
+    })
+}
+
+/// The same for a `zip`, whose second half is [`numbered`].
+pub fn zipped<A, B>(
+    items: impl IntoIterator<Item = (A, (usize, B))>,
+) -> impl Iterator<Item = (A, B)> {
+    enumerated(items.into_iter().map(|(a, (number, b))| (number, (a, b)))).map(|(_, pair)| pair)
+}

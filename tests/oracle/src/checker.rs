@@ -47,19 +47,6 @@ pub fn names_reference(line: &str) -> bool {
     lines::words(line).any(|(_, word)| REFERENCES.contains(&word))
 }
 
-/// Whether the macro takes a loop that only swaps for host code, before which buffers are exposed.
-pub fn swaps_in_host_loop(source: &str) -> bool {
-    let all = Vec::from_iter(source.lines());
-    let verbs = [".copy(", ".fill(", ".launch(", ".record(", ".run(", ".sync(", ".test(", ".wait("];
-    let is_command = |line: &&str| verbs.iter().any(|verb| line.contains(verb));
-    let only_swaps = |at: usize| {
-        let body = lines::closing(&all, at).map_or(&[][..], |end| &all[at + 1..end]);
-        body.iter().any(|it| it.trim().starts_with("swap(")) && !body.iter().any(is_command)
-    };
-    (0..all.len()).any(|at| all[at].contains("for ") && only_swaps(at))
-        && expand(tokens(""), tokens(source)).to_string().contains("expose ()")
-}
-
 fn tokens(text: &str) -> proc_macro2::TokenStream {
     text.parse().expect("generated code has matching brackets")
 }

@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 
 use gpu_pipeline_compiler::pipeline::Finding;
 
-use crate::checker::{Report, expands, follow, names_reference, swaps_in_host_loop};
+use crate::checker::{Report, expands, follow, names_reference};
 use crate::generate::lines;
 use crate::{Bounds, Program, Specimen, Verdict, family, without_streams};
 
@@ -42,11 +42,7 @@ fn is_faulty(source: &str) -> bool {
 
 /// Whether rustc, too, would accept a faulty program that the macro has. It does not if a step's
 /// arguments overlap and one is a reference, since the expansion borrows them all at once.
-/// Nor is it a miss if the swaps of a loop were left to the run time, which the oracle does not model.
 fn is_miss(source: &str) -> bool {
-    if swaps_in_host_loop(source) {
-        return false;
-    }
     let Verdict::Faulty(faults) = verdict(source, Bounds::USUAL) else { return true };
     let line = |number: usize| source.lines().nth(number - 1).unwrap_or_default();
     !faults.iter().all(|it| it.is_within_step && names_reference(line(it.line)))

@@ -126,3 +126,53 @@ pub enum Function {
     Succeed,
     Fail,
 }
+
+impl Block {
+    /// The operands of its swaps, if it has no step and nothing else of a stream's or an event's.
+    pub fn swaps_of_host_code(&self) -> Option<Vec<&Expr>> {
+        let mut operands = Vec::new();
+        let mut pending = Vec::from_iter(self.statements.iter().map(|it| &it.expr));
+        while let Some(expr) = pending.pop() {
+            match expr {
+                Expr::Call(Function::Swap, sides) => operands.extend(sides),
+                Expr::Call(function, _) if function.is_command() => return None,
+                _ => pending.extend(expr.parts()),
+            }
+        }
+        Some(operands)
+    }
+}
+
+impl Expr {
+    /// The expressions that are directly in this one.
+    fn parts(&self) -> Vec<&Self> {
+        fn statements(block: &Block) -> impl Iterator<Item = &Expr> {
+            block.statements.iter().map(|it| &it.expr)
+        }
+        match self {
+            Self::Number(_) | Self::Variable(_) | Self::Break(_) | Self::Continue(_) => Vec::new(),
+            Self::List(parts) | Self::Call(_, parts) => parts.iter().collect(),
+            Self::Index(parts)
+            | Self::Binary(_, parts)
+            | Self::Assign(parts)
+            | Self::Collect(_, parts)
+            | Self::Filter(parts) => parts.iter().collect(),
+            Self::If(parts) | Self::IfSome(_, parts) => parts.iter().collect(),
+            Self::Range(start, end) => [&**start].into_iter().chain(end.as_deref()).collect(),
+            Self::Let(_, value) => vec![value],
+            Self::Block(block) => statements(block).collect(),
+            Self::For(_, _, head, body) | Self::While(_, head, body) => {
+                statements(body).chain([&**head]).collect()
+            }
+        }
+    }
+}
+
+impl Function {
+    /// Whether it is a method of a `Gpu`, a stream or an event.
+    fn is_command(self) -> bool {
+        use Function::*;
+        matches!(self, Stream | Event | Alloc | Zeros | Pinned | Record | Wait | Sync | IsReady)
+            || matches!(self, Copy | Fill | Launch(_) | Run(_) | RunDerived | Pending | Test)
+    }
+}

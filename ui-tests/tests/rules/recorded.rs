@@ -47,4 +47,27 @@ fn dropped_in_a_graph(gpu: &Gpu, x: &mut D) -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline] //-
+//+ #[gpu_pipeline(recordable)]
+fn clear(gpu: &Gpu, flag: &mut D) -> Result<()> {
+    gpu.stream().fill(&mut flag, 0);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn run_in_a_graph(gpu: &Gpu, flag: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    #[graph]
+    while s.test(&flag) {
+        s.run(clear(gpu, &mut flag));
+    }
+    Ok(())
+}
+
+#[gpu_pipeline(recordable)] //-
+//+ #[gpu_pipeline]
+fn with_a_result(gpu: &Gpu) -> Result<D> {
+    Ok(gpu.zeros(1))
+}
+
 fn main() {}

@@ -12,7 +12,7 @@ use syn::{Block, Expr, ExprClosure, Stmt};
 
 use super::facts::Facts;
 use super::syntax::form::{Term, Verb, any_part, call_of, method_of};
-use super::syntax::names::hide;
+use super::syntax::names::{hide, private};
 use super::syntax::text::Extent;
 
 /// Methods whose one argument makes a value. The run time has a twin of each.
@@ -79,11 +79,13 @@ fn maker(expr: &mut Expr) -> Option<&mut ExprClosure> {
 fn call_twin(expr: &Expr) -> Expr {
     let span = hide(Extent::of(expr).end);
     match expr {
-        Expr::Call(syn::ExprCall { func, args, .. }) => {
-            syn::parse_quote_spanned!(span=> __rt::make_array(|it| #func(it), #args)?)
+        Expr::Call(syn::ExprCall { attrs, func, args, .. }) => {
+            syn::parse_quote_spanned!(span=> #(#attrs)* __rt::make_array(|it| #func(it), #args)?)
         }
-        Expr::MethodCall(syn::ExprMethodCall { receiver, method, args, .. }) if method == "map" => {
-            syn::parse_quote_spanned!(span=> __rt::map_array(#receiver, #args)?)
+        Expr::MethodCall(syn::ExprMethodCall { attrs, receiver, method, args, .. })
+            if method == "map" =>
+        {
+            syn::parse_quote_spanned!(span=> #(#attrs)* __rt::map_array(#receiver, #args)?)
         }
         Expr::MethodCall(call) => {
             let twin = Ident::new(&format!("{}_checked", call.method), hide(call.method.span()));
@@ -103,19 +105,28 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The same for `list.extend(items.map(closure))`, whose items are collected first.
+    /// The same for `list.extend(items.map(closure))`, whose items end at the first error.
     fn rewrite_extension(&mut self, expr: &mut Expr) -> bool {
         let Expr::MethodCall(call) = expr else { return false };
         let Some(items) = call.args.first_mut().filter(|_| call.method == "extend") else {
             return false;
         };
         let mut collected = syn::parse_quote_spanned!(hide(call.method.span())=> #items.collect::<::std::vec::Vec<_>>());
-        let is_rewritten =
-            method_of(items, "map", 1).is_some() && self.rewrite_call(&mut collected);
-        if is_rewritten {
-            *items = collected;
+        if method_of(items, "map", 1).is_none() || !self.rewrite_call(&mut collected) {
+            return false;
         }
-        is_rewritten
+        let Expr::Try(twin) = collected else { return false };
+        let Expr::MethodCall(syn::ExprMethodCall { receiver: results, .. }) = *twin.expr else {
+            return false;
+        };
+        let (span, failure) = (hide(call.method.span()), private("failure"));
+        *items = syn::parse_quote_spanned!(span=> __rt::until_failure(#results, &mut #failure));
+        let attributes = std::mem::take(&mut call.attrs);
+        *expr = syn::parse_quote_spanned! {span=>
+            #(#attributes)*
+            match ::core::result::Result::Ok(()) { mut #failure => __rt::first(#call, #failure?) }
+        };
+        true
     }
 
     /// Rewrites a call that takes a closure which makes buffers. Returns whether it was one.

@@ -28,7 +28,7 @@ use rustc_hash::FxHashSet;
 use syn::ItemFn;
 
 use self::build::{Subject, Trust};
-use self::facts::Facts;
+use self::facts::{Facts, recordable};
 use self::options::Options;
 use self::plan::{Cost, Draft, Plan};
 use self::report::Refusal;
@@ -142,8 +142,20 @@ impl Resolved {
             return Err(resolved.too_large(Limit::Steps));
         }
         signature::validate(&resolved.function, &resolved.facts, &resolved.bindings)?;
+        signature::validate_recordable(&resolved.function, &resolved.options)?;
         shadowing::refuse_conditional(&resolved.bindings, &resolved.hidden)?;
         Ok(resolved)
+    }
+
+    /// Whether a type with the function's name stands beside it, to tell callers about it.
+    fn has_companion(&self) -> bool {
+        (self.options.recordable || self.facts.parameters.values().any(|it| it.out))
+            && !recordable::is_method(&self.function)
+    }
+
+    /// Its result's type, if `run` may call it while a body is being recorded.
+    fn recordable_result(&self) -> Option<&syn::Type> {
+        recordable::plain_result(&self.function).filter(|_| self.has_companion())
     }
 
     fn too_large(&self, limit: Limit) -> Refusal {
@@ -164,6 +176,7 @@ impl Resolved {
                 may_be_needless,
                 has_attributes,
                 tracks_caller,
+                is_recordable: self.recordable_result().is_some(),
             },
             trust,
         );

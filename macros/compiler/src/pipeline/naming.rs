@@ -14,6 +14,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprMethodCall};
 
 use super::facts::Facts;
+use super::facts::effort::is_slight;
 use super::facts::segment::Segment;
 use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
 use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
@@ -60,7 +61,7 @@ impl Namer<'_> {
     fn replace(&mut self, expr: &mut Expr) -> (Ident, Expr) {
         let id = BindingId(self.bindings.len());
         // No name of the user's holds the tag.
-        let name = Ident::new(&format!("unnamed{TAG}n{}", id.0), Extent::of(expr).start);
+        let name = Ident::new(&format!("unnamed{TAG}n{}", id.0), hide(Extent::of(expr).start));
         self.bindings.push(Binding {
             name,
             changeable: false,
@@ -138,7 +139,11 @@ impl Namer<'_> {
                 let is_direct = self.facts.segments(&path).len() <= 1
                     || self.facts.reference(path.base) == Some(false);
                 let is_fixed = is_direct && !self.bindings[path.base.0].changeable;
+                // Rust would stop at a bad index, before any effect of the lookup's.
+                let may_fail = path.indices().any(|it| !self.facts.is_range(it))
+                    && self.facts.handle(operand).is_none();
                 (is_fixed || !self.meets(&path, lookup))
+                    && (!may_fail || is_slight(self.facts, lookup))
                     && path.indices().all(|it| self.is_steady(it, lookup))
             }
             _ => self.facts.gpu(operand).is_some() || self.is_steady(operand, lookup),
@@ -154,7 +159,9 @@ impl Namer<'_> {
             }
             (_, Some(path)) if path.indices().next().is_none() => {
                 let is_fixed = path.hops.is_empty() && !self.bindings[path.base.0].changeable;
-                is_fixed || !(mentions(lookup).contains(&path.base) || has_macro(lookup))
+                // A field may be behind a user's `Deref`, which any call could affect.
+                let is_apart = path.hops.is_empty() || is_slight(self.facts, lookup);
+                is_fixed || is_apart && !mentions(lookup).contains(&path.base) && !has_macro(lookup)
             }
             _ => false,
         }
@@ -182,22 +189,24 @@ impl Namer<'_> {
 
     /// Gives a variable to an operand that must be evaluated before a later lookup. The borrow of
     /// a buffer then lasts as it does in Rust, and the run time finds out which buffer it is.
-    fn name_early(&mut self, operand: &mut Expr, lookup: &Expr) -> Option<(Ident, Expr)> {
-        let Expr::Reference(mark) = operand else { return Some(self.replace(operand)) };
-        let mut place = &mut *mark.expr;
+    /// `later` is all that will come before the step.
+    fn name_early(&mut self, operand: &mut Expr, later: &[Expr]) -> Option<Vec<(Ident, Expr)>> {
+        let Expr::Reference(mark) = operand else { return Some(vec![self.replace(operand)]) };
+        let (mut place, mut named) = (&mut *mark.expr, Vec::new());
         while matches!(place, Expr::Index(it) if self.facts.is_range(&it.index)) {
             let Expr::Index(range) = place else { return None };
-            if !self.is_steady(&range.index, lookup) {
-                return None;
+            if !later.iter().all(|it| self.is_steady(&range.index, it)) {
+                let Expr::Range(ends) = &mut *range.index else { return None };
+                let ends = ends.start.iter_mut().chain(&mut ends.end);
+                named.splice(..0, Vec::from_iter(ends.map(|end| self.replace(end))));
             }
             place = &mut range.expr;
         }
         let ((name, value), mutability) = (self.replace(place), mark.mutability);
         let is_reference = variable(&value).is_some_and(|id| self.facts.reference(id).is_some());
-        Some((
-            name,
-            untraced(&if is_reference { syn::parse_quote!(*#value) } else { value }, mutability),
-        ))
+        let value = if is_reference { syn::parse_quote!(*#value) } else { value };
+        named.insert(0, (name, untraced(&value, mutability)));
+        Some(named)
     }
 
     /// Marks a buffer whose place in a copy or a fill, or whose type, says how it is used.
@@ -222,7 +231,11 @@ impl Namer<'_> {
 
     /// Names the lookups in a step's buffers, and returns them in order.
     fn name_lookups(&mut self, step: &mut ExprMethodCall, verb: Verb) -> Vec<(Ident, Expr)> {
-        let (stream, mut named) = ((*step.receiver).clone(), Vec::new());
+        // Rust evaluates these first, and they get no variable.
+        let (mut heads, mut named) = (vec![(*step.receiver).clone()], Vec::new());
+        if let Some(Expr::Call(call)) = step.args.first() {
+            heads.extend(variable(&call.func).map(|_| (*call.func).clone()));
+        }
         // Each with whether it is a place though it has no mark.
         let mut operands: Vec<(&mut Expr, bool)> = match verb {
             Verb::Launch | Verb::Call | Verb::Run => match step.args.first_mut() {
@@ -246,19 +259,26 @@ impl Namer<'_> {
                 place if *is_receiver => (self.lookup(place, &all), None),
                 _ => continue,
             };
-            let Some(lookup) = lookup.filter(|it| self.can_wait(&stream, it)) else { continue };
-            for (old, is_receiver) in earlier {
-                let as_written =
-                    if *is_receiver { syn::parse_quote!(&#old) } else { (*old).clone() };
-                if self.can_wait(&as_written, lookup) {
-                    continue;
-                }
-                // The step is then refused, since its lookup has no variable.
-                let Some(early) = (!*is_receiver).then(|| self.name_early(old, lookup)).flatten()
+            let Some(lookup) = lookup else { continue };
+            // An operand stays in the step only if it can wait for all that is moved ahead of it.
+            let (mut later, mut early) = (vec![lookup.clone()], Vec::new());
+            for (old, is_receiver) in earlier.iter().rev() {
+                let written = if *is_receiver { syn::parse_quote!(&#old) } else { (**old).clone() };
+                let is_early = !later.iter().all(|it| self.can_wait(&written, it));
+                early.push(is_early.then(|| later.clone()));
+                later.extend(is_early.then_some(written));
+            }
+            // Wherever the lookup gets no variable, the step is refused.
+            if !heads.iter().all(|head| later.iter().all(|it| self.can_wait(head, it))) {
+                continue;
+            }
+            for ((old, is_receiver), later) in earlier.iter_mut().zip(early.into_iter().rev()) {
+                let Some(later) = later else { continue };
+                let Some(parts) = (!*is_receiver).then(|| self.name_early(old, &later)).flatten()
                 else {
                     return named;
                 };
-                named.push(early);
+                named.extend(parts);
             }
             let (name, value) = self.replace(lookup);
             let is_place = matches!(value, Expr::Index(_));

@@ -11,6 +11,8 @@ pub struct Options {
     pub auto: bool,
     /// No graphs.
     pub eager: bool,
+    /// `run` may call it in a body that stays on the device.
+    pub recordable: bool,
     /// The name of a constant that holds the proven order.
     pub diagram: Option<Ident>,
 }
@@ -23,6 +25,8 @@ impl Options {
                 options.auto = true;
             } else if meta.path.is_ident("eager") {
                 options.eager = true;
+            } else if meta.path.is_ident("recordable") {
+                options.recordable = true;
             } else if meta.path.is_ident("diagram") {
                 options.diagram = Some(meta.value()?.parse()?);
             } else {
@@ -34,7 +38,7 @@ impl Options {
             Ok(()) => Ok(options),
             Err(error) => Err(Refusal::unsupported(
                 error.span(),
-                "the options of `gpu_pipeline` are `auto`, `eager` and \
+                "the options of `gpu_pipeline` are `auto`, `eager`, `recordable` and \
                  `diagram = NAME`",
             )),
         }

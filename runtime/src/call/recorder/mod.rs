@@ -253,6 +253,11 @@ impl Recorder {
         self.streams.bodies.is_serial |= self.streams.bodies.is_open();
     }
 
+    /// Makes each further step of the open bodies follow all of their earlier ones.
+    pub fn order_rest_of_body(&mut self) {
+        self.streams.bodies.is_serial = true;
+    }
+
     /// Exposes the buffers, before `run` calls its function. Gives what [`Self::end_run`] needs.
     #[inline]
     pub fn begin_run(&mut self) -> usize {

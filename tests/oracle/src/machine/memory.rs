@@ -199,6 +199,13 @@ impl Memory {
         self.accesses.retain(|it| it.view.buffer != view.buffer);
     }
 
+    /// What the run time does for a device buffer that host code may have moved.
+    pub fn order_later_steps(&mut self, view: View) {
+        if !self.is_on_host(view) {
+            self.accesses.retain(|it| it.view.buffer != view.buffer);
+        }
+    }
+
     /// Host code needs no entry in `accesses`: every step issued afterwards is after it.
     pub fn host_uses(&mut self, view: View, how: Use) {
         // Device memory orders itself at run time.

@@ -243,6 +243,7 @@ impl<'a, P: Path> Machine<'a, P> {
                 }
             }
             Expr::For(depth, pattern, items, body) => {
+                self.give_to_host_loop(body);
                 for item in self.eval(items).and_then(|items| self.items(items))? {
                     self.bind(pattern, item)?;
                     if !self.trip(*depth, body)? {
@@ -260,6 +261,17 @@ impl<'a, P: Path> Machine<'a, P> {
             }
             Expr::Break(depth) => Err(Stop::Break(*depth)),
             Expr::Continue(depth) => Err(Stop::Continue(*depth)),
+        }
+    }
+
+    /// A loop with no command is host code, which takes the buffers that it names in a swap.
+    fn give_to_host_loop(&mut self, body: &Block) {
+        for operand in body.swaps_of_host_code().unwrap_or_default() {
+            if let Expr::Variable(slot) = operand
+                && let Value::View(view) = self.cells[*slot]
+            {
+                self.memory.order_later_steps(view);
+            }
         }
     }
 

@@ -67,6 +67,16 @@ fn each_rule_needs_its_wait() {
             "let z = gpu.zeros(n); a.launch(tally(&z, &mut x, 1), n); b.launch(tally(&z, &mut x, 1), n);
             /**/ b.wait(a.record()); /**/ b.copy(&x, &mut y);",
         ),
+        (
+            "write-after-write",
+            "a.fill(&mut x, 1); /**/ for _ in 0..trips { swap(&mut x, &mut y); } /**/
+            b.fill(&mut x, 2);",
+        ),
+        (
+            "write-after-write",
+            "for _ in 0..trips { swap(&mut x, &mut y); }
+            a.fill(&mut x, 1); /**/ a.sync(); /**/ b.fill(&mut x, 2);",
+        ),
         ("undrained", "let h = gpu.pinned(n); a.copy(&x, &mut h); /**/ let kept = a.pending(h); /**/"),
     ];
     for (code, body) in twins {

@@ -95,8 +95,12 @@ impl Builder<'_> {
                 |here| (here.at, here.position) = (at, Position::LoopCondition),
                 |this| this.branch(&branch, Want::Plain),
             );
-            let tail =
-                Some(Stmt { at, attributes: Default::default(), kind: StmtKind::Expr(test, None) });
+            let tail = Some(Stmt {
+                at,
+                attributes: Default::default(),
+                is_inert: None,
+                kind: StmtKind::Expr(test, None),
+            });
             Block {
                 braces: keyword,
                 closing_brace: repeat.body.brace_token.span.close(),

@@ -57,6 +57,8 @@ pub struct Subject<'a> {
     pub has_attributes: bool,
     /// The function has `#[track_caller]`, which a closure round its body would lose.
     pub tracks_caller: bool,
+    /// `run` may call the function while a body is being recorded.
+    pub is_recordable: bool,
 }
 
 /// Returns the tree, and the next level of trust that would give another.
@@ -76,7 +78,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
             at: Extent::at(subject.body.brace_token.span.open()),
             position: Position::Statement,
             may_be_needless: subject.may_be_needless,
-            within: Within::default(),
+            within: Within { callers_body: subject.is_recordable, ..Within::default() },
             gap: GapId(0),
             item_scope: 0,
         },
@@ -147,6 +149,8 @@ struct Here {
 struct Within {
     graph: bool,
     device_test: bool,
+    /// A caller that is recording a body may get this far.
+    callers_body: bool,
     /// An expression that the function returns.
     result: bool,
     /// Host code under `#[cfg]`, whose fields may not exist.

@@ -7,6 +7,7 @@ use syn::{Attribute, Expr, Pat};
 use super::declare::declared;
 use super::{Builder, Trust, Want};
 use crate::pipeline::facts::effort::host_parts;
+use crate::pipeline::facts::recordable;
 use crate::pipeline::facts::segment::Segment;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::attributes::{Attributes, has_cfg, inner_cfg};
@@ -62,13 +63,13 @@ impl Builder<'_> {
     fn statement(&mut self, stmt: &syn::Stmt, want: Want, rest: Option<&[syn::Stmt]>) -> Stmt {
         if let syn::Stmt::Item(item) = stmt {
             let kind = StmtKind::Item(item.to_token_stream());
-            return Stmt { at: self.here.at, attributes: TokenStream::new(), kind };
+            return Stmt { at: self.here.at, attributes: TokenStream::new(), is_inert: None, kind };
         }
         let detached = self.has_attributes.then(|| Attributes::detach(stmt)).flatten();
         let none = Attributes::default();
         let (attributes, stmt) =
             detached.as_ref().map_or((&none, stmt), |(attributes, stmt)| (attributes, stmt));
-        let at = head(stmt);
+        let (at, is_inert) = (head(stmt), self.inertness(stmt, attributes, want));
         let enter = |here: &mut super::Here| {
             (here.at, here.position) = (at, Position::Statement);
             here.may_be_needless |= attributes.may_be_needless;
@@ -92,7 +93,28 @@ impl Builder<'_> {
             }
             syn::Stmt::Item(item) => StmtKind::Item(item.to_token_stream()),
         });
-        Stmt { at, attributes: attributes.kept.clone(), kind }
+        Stmt { at, attributes: attributes.kept.clone(), is_inert, kind }
+    }
+
+    /// See [`Stmt::is_inert`]. After a statement that surely needs the host, none is asked again.
+    fn inertness(
+        &mut self,
+        stmt: &syn::Stmt,
+        attributes: &Attributes,
+        want: Want,
+    ) -> Option<TokenStream> {
+        if !self.here.within.callers_body {
+            return None;
+        }
+        let is_followed = matches!(stmt, syn::Stmt::Expr(expr, _) if want != Want::Plain || self.is_structured(expr));
+        let conditions = recordable::conditions(self.facts, stmt, is_followed)
+            .filter(|_| !attributes.is_conditional && !self.has_cfg(stmt));
+        self.here.within.callers_body = conditions.is_some();
+        match conditions {
+            Some(conditions) if conditions.is_empty() => None,
+            Some(conditions) => Some(quote!(#(#conditions)&&*)),
+            None => Some(quote!(false)),
+        }
     }
 
     fn is_opaque(&mut self, mac: &syn::Macro) -> bool {

@@ -8,6 +8,7 @@ use syn::spanned::Spanned;
 use super::Builder;
 use super::handle::method;
 use crate::order::ir::{Memory, Mode};
+use crate::pipeline::facts::recordable::is_free_function;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
 use crate::pipeline::syntax::names::{bare, mentions, private, variable};
@@ -158,6 +159,8 @@ impl Builder<'_> {
             spared: Vec::new(),
             has_unseen_buffers: false,
             is_captured: command.verb == Verb::Call && self.here.within.graph,
+            may_be_recorded: self.here.within.device_test || self.here.within.callers_body,
+            must_be_recorded: self.here.within.device_test && self.here.within.graph,
         };
         self.counts.steps += 1;
         (step.action, step.code.0) = match command.verb {
@@ -297,17 +300,11 @@ impl Builder<'_> {
             _ => {
                 let call = self.callee(command)?;
                 if let Expr::Path(function) = bare(&call.func) {
-                    // The name before an associated function's is a type's, and so has a capital.
-                    let owner =
-                        function.path.segments.iter().nth_back(1).map(|it| it.ident.to_string());
-                    let is_free = function.qself.is_none()
-                        && !owner.is_some_and(|it| it.starts_with(char::is_uppercase));
                     let (root, names) = (
                         function.path.leading_colon,
                         function.path.segments.iter().map(|it| &it.ident),
                     );
-                    step.callee = (is_free && variable(&call.func).is_none())
-                        .then(|| quote!(#root #(#names)::*));
+                    step.callee = is_free_function(&call.func).then(|| quote!(#root #(#names)::*));
                     step.callee_value = call.func.to_token_stream();
                     // A closure may have captured some.
                     step.has_unseen_buffers |= variable(&call.func).is_some();

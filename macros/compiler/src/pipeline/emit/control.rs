@@ -6,7 +6,7 @@ use syn::Lifetime;
 
 use super::{Emitter, Parts, call, followed_by, handles, places};
 use crate::order::ir::LabelId;
-use crate::pipeline::syntax::names::private;
+use crate::pipeline::syntax::names::{hide, private};
 use crate::pipeline::syntax::source::Adaptor;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
@@ -38,6 +38,12 @@ fn quietly(statements: TokenStream) -> TokenStream {
     }
 }
 
+/// Stops a call that is being recorded, unless the statement has no effect on the host.
+fn may_go_on(stmt: &Stmt) -> TokenStream {
+    let check = |is_inert| call(stmt.at.start, "may_go_on", is_inert);
+    stmt.is_inert.as_ref().map(check).unwrap_or_default()
+}
+
 impl Emitter<'_> {
     pub(super) fn block(&mut self, block: &Block) -> TokenStream {
         let mut group = Group::new(Delimiter::Brace, self.statements(block));
@@ -55,7 +61,8 @@ impl Emitter<'_> {
         }
         self.apart(|this| {
             let mut code = vec![this.binds(&block.entry)];
-            code.extend(block.stmts.iter().map(|stmt| this.stmt(stmt)));
+            code.extend(block.stmts.iter().flat_map(|stmt| [may_go_on(stmt), this.stmt(stmt)]));
+            code.extend(block.tail.as_ref().map(may_go_on));
             let tail = block.tail.as_ref().map(|tail| this.tail(tail));
             this.at = Extent::at(block.closing_brace);
             let close = this.gap(block.close);
@@ -283,7 +290,19 @@ impl Emitter<'_> {
             }
         };
         let start = quote_spanned!(test.at.start=> __rt::Control::new(#stream, __rt::Form::#form));
-        let run = quote_spanned!(test.at.start=> __rt::Control::run(#control, #passes)?;);
+        let mut run = quote_spanned!(test.at.start=> __rt::Control::run(#control, #passes));
+        if !was_recorded && std::mem::take(&mut self.keeps_failure) {
+            let [failure, outcome, error] = ["failure", "outcome", "error"].map(private);
+            run = quote! {
+                let mut #failure = ::core::option::Option::None;
+                let #outcome = #run;
+                if let ::core::option::Option::Some(#error) = #failure {
+                    return ::core::result::Result::Err(#error);
+                }
+                #outcome
+            };
+        }
+        let run = quote_spanned!(test.at.start=> #run?;);
         let mutability = (!swaps.is_empty()).then(|| quote!(mut));
         quote!({ #prelude #of_swaps let #stream = #receiver; let #mutability #control = #start; #swaps #run })
     }
@@ -378,6 +397,15 @@ impl Emitter<'_> {
                     Visit::Pool(_) => quote!(__rt::turns(&#pool, __rt::len(&#code))),
                     Visit::WholePool => quote!(__rt::iter(&#pool)),
                 }
+            }
+            // A user's iterator may have methods of its own with these names.
+            Items::Zip(a, b, span) if matches!(**a, Items::Opaque { .. }) => {
+                let (a, b) = (self.items(a), self.items(b));
+                quote_spanned!(hide(*span)=> __rt::zipped((#a).zip(__rt::numbered(#b))))
+            }
+            Items::Enumerate(_, inner, span) if matches!(**inner, Items::Opaque { .. }) => {
+                let inner = self.items(inner);
+                quote_spanned!(hide(*span)=> __rt::enumerated((#inner).enumerate()))
             }
             Items::Zip(a, b, span) => {
                 let (a, b) = (self.items(a), self.items(b));

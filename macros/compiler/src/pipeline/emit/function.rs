@@ -1,19 +1,16 @@
 //! The function around the body.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
 use syn::{AttrStyle, FnArg, ItemFn, Pat, ReturnType, Type};
 
 use super::handles::{own_gpu, scope};
 use super::{Emitter, on_host};
 use crate::pipeline::Resolved;
-use crate::pipeline::facts::Facts;
 use crate::pipeline::plan::Plan;
 use crate::pipeline::report::Diagnostic;
-use crate::pipeline::syntax::names::{
-    BindingId, binding_of, each_ident, hide, mentions, private, untagged,
-};
+use crate::pipeline::syntax::names::{BindingId, binding_of, hide, mentions, private, untagged};
 use crate::pipeline::syntax::restore::restore;
 use crate::pipeline::syntax::shadowing::hygiene_checks;
 use crate::pipeline::syntax::text::Extent;
@@ -37,6 +34,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         required: Default::default(),
         standard: Default::default(),
         is_recorded: false,
+        keeps_failure: false,
         alike: None,
         counters: Vec::new(),
         names: 0,
@@ -60,7 +58,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         body
     });
     let mut code = stand_in(&function, statements);
-    code.extend(companion(&resolved.function, facts));
+    code.extend(companion(resolved));
     restore(code, bindings, hidden, &resolved.originals)
 }
 
@@ -253,26 +251,26 @@ impl VisitMut for Inferred {
     }
 }
 
-/// A type with the function's name, which tells a caller's proof which parameters are `#[out]`.
-/// A method cannot have one, since an `impl` holds no such items.
-fn companion(function: &ItemFn, facts: &Facts) -> TokenStream {
+/// A type with the function's name, which tells a caller which parameters are `#[out]`, and whether
+/// the function can be recorded. A method cannot have one, since an `impl` holds no such items.
+fn companion(resolved: &Resolved) -> TokenStream {
+    if !resolved.has_companion() {
+        return TokenStream::new();
+    }
+    let Resolved { function, facts, .. } = resolved;
     let mut positions: Vec<_> =
         facts.parameters.values().filter(|it| it.out).map(|it| it.position).collect();
     positions.sort_unstable();
-    let is_method = || {
-        let mut found = function.sig.receiver().is_some();
-        each_ident(function.to_token_stream(), &mut |ident| found |= ident == "Self");
-        found
-    };
-    if positions.is_empty() || is_method() {
-        return TokenStream::new();
-    }
     let (visibility, name) = (&function.vis, &function.sig.ident);
     let positions = positions.into_iter().map(Literal::usize_unsuffixed);
+    let result = resolved.recordable_result();
+    let variant = result.map(|it| quote!(__Recordable(::core::marker::PhantomData<#it>)));
+    let recordable = result.map(|_| quote!(impl __rt::Recordable for #name {}));
     quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
-        #visibility enum #name {}
+        #visibility enum #name { #variant }
         #(impl __rt::OutAt<#positions> for #name {})*
+        #recordable
     }
 }

@@ -44,6 +44,8 @@ struct Emitter<'a> {
     standard: FxHashSet<String>,
     /// This is in a body that stays on the device.
     is_recorded: bool,
+    /// That body has a `run`, whose error it must keep.
+    keeps_failure: bool,
     /// In a loop whose trips may be alike, the variable that counts them.
     alike: Option<Ident>,
     /// For each loop around this point, the variable that counts its trips.

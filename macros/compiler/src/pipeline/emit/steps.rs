@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
-use super::handles::attempt;
+use super::handles::{attempt, invoke};
 use super::places::{Written, is_reference};
 use super::{Emitter, followed_by, on_host, scheduled};
 use crate::order::ir::{Memory, Mode};
@@ -219,6 +219,9 @@ impl Emitter<'_> {
         if step.callee.is_some() {
             lends.extend(quote!(let #callee = &#function;));
         }
+        if let Some(path) = step.callee.as_ref().filter(|_| step.may_be_recorded) {
+            lends.extend(may_run(step, path, &places));
+        }
         if step.verb != Verb::Run || buffers(step).any(|it| is_detached(step, it)) {
             lends.extend(Self::apart_by_borrows(&places));
         }
@@ -260,13 +263,20 @@ impl Emitter<'_> {
             holes[at] = quote_spanned!(span=> __rt::passed(#call, #value, &mut #region)?);
         }
         if let Some((function, list)) = &step.work {
-            holes.push(self.work(function, &list.fill(&holes), &mut lends));
+            holes.push(self.work(step, function, &list.fill(&holes), &mut lends));
         }
         let arguments = step.code.fill(&holes);
         let call = match step.verb {
             Verb::Run => {
                 let (name, list) = (&step.callee_name, private("marks"));
-                let run = attempt("Stream", method, &quote!(#stream, #name, &#list, || #arguments));
+                let mut run =
+                    invoke("Stream", method, &quote!(#stream, #name, &#list, || #arguments));
+                if self.is_recorded {
+                    self.keeps_failure = true;
+                    let [call, failure] = ["call", "failure"].map(private);
+                    run = quote_spanned!(method.name.span()=> __rt::keep_failure(&mut #failure, #call.is_in_body(), #run));
+                }
+                let run = quote_spanned!(method.name.span()=> #run?);
                 let closes = windows.iter().rev().map(|(window, text)| {
                     quote_spanned!(method.name.span()=> __rt::Window::close(#window, #stream, #text)?;)
                 });
@@ -310,20 +320,22 @@ impl Emitter<'_> {
     /// confirms that the function is no wrapper of the user's.
     fn work(
         &self,
+        step: &Step,
         function: &TokenStream,
         list: &TokenStream,
         lends: &mut TokenStream,
     ) -> TokenStream {
         let (call, callee, span) = (private("call"), private("callee"), Extent::of(function).start);
-        let work = match &self.alike {
-            Some(trips) => {
-                quote_spanned!(span=> __rt::AlikeTrips::checked(&mut #trips, #callee, #callee #list))
-            }
-            None if self.is_recorded => {
-                quote_spanned!(span=> __rt::declared(#call, #callee, #callee #list)?)
-            }
-            None => return quote!(#function #list),
-        };
+        if self.alike.is_none() && !step.may_be_recorded {
+            return quote!(#function #list);
+        }
+        let mut work = quote!(#callee #list);
+        if let Some(trips) = &self.alike {
+            work = quote_spanned!(span=> __rt::AlikeTrips::checked(&mut #trips, #callee, #work));
+        }
+        if step.may_be_recorded {
+            work = quote_spanned!(span=> __rt::declared(#call, #callee, #work)?);
+        }
         lends.extend(quote!(let #callee = &#function;));
         work
     }
@@ -548,6 +560,34 @@ impl Emitter<'_> {
             __rt::check_disjoint(&#a, &#b)?;
             (*__rt::same(&__rt::assume_disjoint, &#function))(&#a, &#b)
         }))
+    }
+}
+
+/// Asks the type with the callee's name, before the call, whether it can be recorded.
+fn may_run(step: &Step, path: &TokenStream, places: &[(usize, &Buffer, Written)]) -> TokenStream {
+    let ([call, callee], span) = (["call", "callee"].map(private), Extent::of(path).start);
+    // The name may also be a module's, or nothing's. Then the outer imports stand in.
+    let variant = quote!({
+        #[allow(unused_imports)]
+        use __rt::no_companion::*;
+        {
+            #[allow(unused_imports)]
+            use {#path as Callee, Callee::*};
+            __Recordable
+        }
+    });
+    // On the way to the callee, a user's `Deref` could run.
+    let are_plain = places.iter().map(|(_, _, Written { typed, ranges, .. })| {
+        if ranges.is_empty() { quote!(__rt::ask!(has_fields, #typed)) } else { quote!(false) }
+    });
+    let mut name = private("variant");
+    name.set_span(name.span().located_at(span));
+    let requirement =
+        step.must_be_recorded.then(|| quote_spanned!(span=> __rt::require_recordable(#name);));
+    quote_spanned! {span=>
+        let #name = #variant;
+        #requirement
+        __rt::may_run(#call, #name, #callee, true #(&& #are_plain)*)?;
     }
 }
 

@@ -10,7 +10,7 @@ use syn::{Expr, ExprForLoop, Pat, Stmt, UnOp};
 use super::Facts;
 use super::effort::host_parts;
 use super::segment::calls_variable;
-use crate::pipeline::syntax::form::{Term, Verb, counted_by, is_assignment, whole};
+use crate::pipeline::syntax::form::{Function, Term, Verb, counted_by, is_assignment, whole};
 use crate::pipeline::syntax::names::{bare, mentions, variable};
 use crate::pipeline::syntax::path::Path;
 
@@ -25,9 +25,18 @@ pub fn conditions(facts: &Facts, repeat: &ExprForLoop) -> Option<Vec<TokenStream
     is_alike.then_some(search.conditions)
 }
 
-struct Search<'a> {
-    facts: &'a Facts,
-    conditions: Vec<TokenStream>,
+/// Whether an expression is a length, or comes from one by the methods of `usize`.
+fn is_count(expr: &Expr) -> bool {
+    let Expr::MethodCall(call) = bare(expr) else { return false };
+    let keeps_type = ["clamp", "div_ceil", "max", "min", "saturating_sub"];
+    matches!(Term::of(expr), Term::Length(..))
+        || keeps_type.iter().any(|it| call.method == it) && is_count(&call.receiver)
+}
+
+/// Looks for an effect on the host, and gathers the questions for rustc.
+pub(super) struct Search<'a> {
+    pub facts: &'a Facts,
+    pub conditions: Vec<TokenStream>,
 }
 
 impl Search<'_> {
@@ -65,7 +74,7 @@ impl Search<'_> {
         is_plain && is_traced && self.parts(expr)
     }
 
-    fn parts(&mut self, expr: &Expr) -> bool {
+    pub fn parts(&mut self, expr: &Expr) -> bool {
         host_parts(self.facts, expr).into_iter().all(|part| self.value(part))
     }
 
@@ -78,6 +87,10 @@ impl Search<'_> {
     fn value(&mut self, expr: &Expr) -> bool {
         match (bare(expr), Term::of(expr)) {
             (_, Term::Length(path, list)) => self.facts.has_free_len(&path) && self.parts_of(list),
+            // Other numbers lack these methods, so a user's trait may supply them.
+            (_, Term::Binary(Function::DivCeil | Function::SaturatingSub, a, b)) => {
+                self.operands([a, b]) && self.ask(&quote!(is_unsigned), &quote!((#a,)))
+            }
             (_, Term::Binary(_, a, b)) => self.operands([a, b]),
             _ if Path::of(expr).is_some_and(|path| self.facts.touches(&path)) => false,
             (Expr::Lit(_), _) => true,
@@ -92,6 +105,9 @@ impl Search<'_> {
             }
             (Expr::Range(it), _) => it.start.iter().chain(&it.end).all(|end| self.value(end)),
             (Expr::Tuple(it), _) => it.elems.iter().all(|part| self.value(part)),
+            (Expr::MethodCall(call), _) if is_count(expr) => {
+                self.value(&call.receiver) && call.args.iter().all(|it| self.operands([it]))
+            }
             (Expr::Call(_) | Expr::MethodCall(_), _) => self.grid(expr),
             _ => false,
         }
@@ -103,11 +119,12 @@ impl Search<'_> {
     }
 
     /// An operator of scalars gives a scalar, so only the innermost operands are asked about.
-    fn operands<const N: usize>(&mut self, operands: [&Expr; N]) -> bool {
+    pub fn operands<const N: usize>(&mut self, operands: [&Expr; N]) -> bool {
         operands.into_iter().all(|it| {
-            let is_named = matches!(bare(it), Expr::Path(_) | Expr::Field(_) | Expr::Index(_));
+            let is_inner =
+                matches!(bare(it), Expr::Path(_) | Expr::Field(_) | Expr::Index(_) | Expr::Cast(_));
             self.value(it)
-                && (!is_named || self.ask(&quote!(is_scalar), it))
+                && (!is_inner || self.ask(&quote!(is_scalar), &quote!((#it))))
                 && !matches!(bare(it), Expr::Call(_) | Expr::Range(_) | Expr::Tuple(_))
         })
     }

@@ -9,6 +9,7 @@ mod events;
 mod gpus;
 pub mod inert;
 mod numbers;
+pub mod recordable;
 pub mod segment;
 mod spelling;
 mod untraced;

@@ -5,6 +5,7 @@ use syn::{Block, Expr, Stmt};
 
 use super::effort::{host_parts, is_slight, source_parts};
 use super::inert::is_inert;
+use super::recordable::is_plain_run;
 use crate::pipeline::facts::Facts;
 use crate::pipeline::syntax::form::{self, Verb, call_of, is_assignment, method_of};
 use crate::pipeline::syntax::names::{BindingId, bare, mentions, variable};
@@ -245,7 +246,7 @@ impl<'a> Segment<'a> {
     fn value(&self, expr: &'a Expr) -> Result<(), Obstacle<'a>> {
         let mut reason = None;
         form::any_part(expr, |part| {
-            reason = self.facts.command(part).and_then(|command| self.forbids(command.verb));
+            reason = self.facts.command(part).and_then(|command| self.forbids(command));
             if self.own.is_some() && self.facts.command(part).is_some_and(calls_variable) {
                 reason = Some(HOST_CODE);
             }
@@ -282,10 +283,11 @@ impl<'a> Segment<'a> {
         }
     }
 
-    fn forbids(&self, verb: Verb) -> Option<&'static str> {
-        match verb {
+    fn forbids(&self, command: form::Command) -> Option<&'static str> {
+        match command.verb {
             Verb::Sync => Some("it makes the host wait"),
             Verb::Test => Some("its body needs the host, so the host must read the flag"),
+            Verb::Run if is_plain_run(self.facts, command) => None,
             Verb::Run => self.own.as_ref().map(|_| "the other pipeline may hold host code"),
             Verb::Pending | Verb::Timestamp | Verb::Pinned | Verb::IsReady => Some(HOST_CODE),
             Verb::Stream | Verb::StreamWith | Verb::Alloc | Verb::Zeros => {

@@ -36,6 +36,8 @@ pub struct Stmt {
     pub at: Extent,
     /// Those that are rustc's business.
     pub attributes: TokenStream,
+    /// If a caller that is recording a body may get here: a `bool` that says whether it may go on.
+    pub is_inert: Option<TokenStream>,
     pub kind: StmtKind,
 }
 

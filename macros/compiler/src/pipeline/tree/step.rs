@@ -142,6 +142,10 @@ pub struct Step {
     pub may_be_buffers: Vec<usize>,
     /// It is a library call under `#[graph]`.
     pub is_captured: bool,
+    /// It may be part of a body that stays on the device: its own function's, or a caller's.
+    pub may_be_recorded: bool,
+    /// It is in such a body under `#[graph]`.
+    pub must_be_recorded: bool,
 }
 
 #[derive(Clone, Debug)]

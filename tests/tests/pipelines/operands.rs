@@ -1,0 +1,177 @@
+//! Host code that the macro moves or calls by another name still runs as it does in Rust.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use crate::common::*;
+
+thread_local!(static TICKS: Cell<u32> = const { Cell::new(0) });
+
+fn tick() -> u32 {
+    TICKS.replace(TICKS.get() + 1)
+}
+
+fn found(x: &mut Device<u32>) -> &mut Device<u32> {
+    tick();
+    x
+}
+
+#[gpu_kernel]
+fn digits(tens: u32, ones: u32, x: &mut [u32]) {
+    if thread::index() == 0 {
+        x[0] = tens * 10 + ones;
+    }
+}
+
+#[test]
+fn operands_before_a_lookup_keep_their_order() -> Result<()> {
+    struct Page {
+        number: u32,
+    }
+
+    struct Book([Page; 2]);
+
+    impl std::ops::Deref for Book {
+        type Target = Page;
+
+        fn deref(&self) -> &Page {
+            &self.0[TICKS.get() as usize]
+        }
+    }
+
+    fn advance(n: &mut u32) -> u32 {
+        *n += 1;
+        *n
+    }
+
+    #[gpu_pipeline]
+    fn counted(gpu: &Gpu, map: &mut HashMap<u32, Device<u32>>) -> Result<()> {
+        let (s, mut n) = (gpu.stream(), 1);
+        s.launch(digits(n, advance(&mut n), &mut map.get_mut(&0).unwrap()), 1);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn paged(gpu: &Gpu, book: &Book, x: &mut Device<u32>) -> Result<()> {
+        gpu.stream().launch(digits(book.number, 0, &mut found(x)), 1);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn beyond(gpu: &Gpu, list: &[Device<u32>], x: &mut Device<u32>) -> Result<()> {
+        gpu.stream().copy(&list[3], &mut found(x));
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn ranged(gpu: &Gpu, from: &Device<u32>, page: &Page, x: &mut Device<u32>) -> Result<()> {
+        gpu.stream().copy(&from[page.number as usize..], &mut found(x));
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let (mut map, mut x) = (HashMap::from([(0, gpu.zeros(1)?)]), gpu.zeros(1)?);
+    counted(&gpu, &mut map)?;
+    assert_eq!(map[&0].to_vec()?, [12]);
+    paged(&gpu, &Book([Page { number: 1 }, Page { number: 2 }]), &mut x)?;
+    assert_eq!((x.to_vec()?, TICKS.take()), (vec![10], 1));
+    let outcome =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| beyond(&gpu, &[], &mut x)));
+    assert!(!matches!(outcome, Ok(Ok(()))) && TICKS.take() == 0);
+    ranged(&gpu, &gpu.upload(&[4, 5])?, &Page { number: 1 }, &mut x)?;
+    assert_eq!(x.to_vec()?, [5]);
+    Ok(())
+}
+
+#[test]
+fn a_closure_that_allocates_runs_only_when_it_is_called() -> Result<()> {
+    struct Pair(Vec<Device<u32>>);
+
+    impl Extend<Device<u32>> for Pair {
+        fn extend<I: IntoIterator<Item = Device<u32>>>(&mut self, items: I) {
+            self.0.extend(items.into_iter().take(2));
+        }
+    }
+
+    #[gpu_pipeline]
+    fn make(gpu: &Gpu, pair: &mut Pair, len: usize) -> Result<()> {
+        pair.extend((0..5).map(|_| {
+            tick();
+            gpu.zeros::<u32>(len)
+        }));
+        Ok(())
+    }
+
+    let (gpu, mut pair) = (Gpu::new()?, Pair(Vec::new()));
+    make(&gpu, &mut pair, 1)?;
+    assert_eq!((pair.0.len(), TICKS.take()), (2, 2));
+    assert!(make(&gpu, &mut pair, usize::MAX).is_err());
+    assert_eq!((pair.0.len(), TICKS.take()), (2, 1));
+    Ok(())
+}
+
+#[test]
+fn an_iterators_own_zip_is_called() -> Result<()> {
+    struct Sevens;
+
+    impl Sevens {
+        fn zip<I: Iterator>(self, other: I) -> impl Iterator<Item = (u32, I::Item)> {
+            std::iter::repeat(7).zip(other)
+        }
+    }
+
+    #[gpu_pipeline]
+    fn set(gpu: &Gpu, list: &mut [Device<u32>]) -> Result<()> {
+        let s = gpu.stream();
+        for (value, x) in Sevens.zip(list.iter_mut()) {
+            s.fill(&mut x, value);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut list = [gpu.zeros(1)?];
+    set(&gpu, &mut list)?;
+    assert_eq!(list[0].to_vec()?, [7]);
+    Ok(())
+}
+
+#[test]
+fn a_users_method_that_is_spelt_like_a_numbers_runs_on_every_trip() -> Result<()> {
+    struct Clock;
+
+    impl Clock {
+        fn max(&self, _: u32) -> u32 {
+            tick()
+        }
+    }
+
+    trait Ticking {
+        fn saturating_sub(self, other: f32) -> u32;
+    }
+
+    impl Ticking for f32 {
+        fn saturating_sub(self, _: f32) -> u32 {
+            tick()
+        }
+    }
+
+    #[gpu_pipeline]
+    fn count(gpu: &Gpu, x: &mut Device<u32>, clock: &Clock, a: f32) -> Result<()> {
+        let s = gpu.stream();
+        for _ in 0..20 {
+            s.launch(bump(&mut x, (clock as &Clock).max(1)), 1);
+        }
+        for _ in 0..20 {
+            s.launch(bump(&mut x, a.saturating_sub(a)), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    for _ in 0..12 {
+        count(&gpu, &mut gpu.zeros(1)?, &Clock, 1.0)?;
+        assert_eq!(TICKS.take(), 40);
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! `run` in a body that the device controls.
+
+use std::cell::Cell;
+
+use gpu_pipeline_kernels::{dot, sum};
+
+use crate::common::*;
+
+thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+
+fn note_call() {
+    CALLS.set(CALLS.get() + 1);
+}
+
+/// A loop of `trips` trips that runs one callee on `x` and `y`, and adds `y` to `total`. Gives
+/// `total[0]`, the calls that were noted, and whether the host waited.
+macro_rules! looped {
+    ($gpu:expr, $callee:ident, $trips:expr) => {{
+        #[gpu_pipeline]
+        fn repeat(gpu: &Gpu, go: &mut Device<u32>, total: &mut Device<u32>) -> Result<()> {
+            let s = gpu.stream();
+            let (mut x, mut y) = (gpu.zeros::<u32>(5000), gpu.zeros::<u32>(1));
+            while s.test(&go) {
+                s.launch(bump(&mut x, 1), 5000);
+                s.run($callee(gpu, &x, &mut y));
+                s.launch(gather(&y, &mut total), 1);
+                s.launch(count_down(&mut go), 1);
+            }
+            Ok(())
+        }
+
+        let (mut go, mut total) = ($gpu.upload(&[$trips])?, $gpu.zeros(1)?);
+        let waits = $gpu.stats().host_waits;
+        repeat(&$gpu, &mut go, &mut total)?;
+        let has_waited = $gpu.stats().host_waits > waits;
+        (total.to_vec()?[0], CALLS.take(), has_waited)
+    }};
+}
+
+#[test]
+fn a_callee_with_no_effect_stays_on_the_device() -> Result<()> {
+    #[gpu_pipeline]
+    fn square(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        s.run(dot(gpu, &x, &x, &mut y));
+        Ok(())
+    }
+
+    /// Its new buffer must hold zeros on every trip.
+    #[gpu_pipeline(recordable)]
+    fn first(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        let (s, t) = (gpu.stream(), gpu.stream());
+        let mut part = gpu.zeros::<u32>(1);
+        t.launch(gather(&x, &mut part), 1);
+        s.wait(t.record());
+        s.copy(&part, &mut y);
+        Ok(())
+    }
+
+    for gpu in gpus().take(4) {
+        assert_eq!(looped!(gpu, sum, 3), (5000 * 6, 0, false));
+        assert_eq!(looped!(gpu, sum, 0), (0, 0, false));
+        assert_eq!(looped!(gpu, square, 3), (5000 * 14, 0, false));
+        assert_eq!(looped!(gpu, first, 3), (6, 0, false));
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn noisy(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    s.run(sum(gpu, &x, &mut y));
+    note_call();
+    Ok(())
+}
+
+/// A function with the name of a module.
+mod wrapped {
+    use super::*;
+
+    pub fn wrapped(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        note_call();
+        sum(gpu, x, y)
+    }
+}
+
+#[test]
+fn a_callee_with_an_effect_runs_once_for_each_trip() -> Result<()> {
+    use wrapped::wrapped;
+
+    #[gpu_pipeline]
+    fn nested(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        s.run(noisy(gpu, &x, &mut y));
+        Ok(())
+    }
+
+    for (gpu, (trips, total)) in gpus().take(4).zip([(3, 30_000), (0, 0)].into_iter().cycle()) {
+        assert_eq!(looped!(gpu, noisy, trips), (total, trips, true));
+        assert_eq!(looped!(gpu, nested, trips), (total, trips, true));
+        assert_eq!(looped!(gpu, wrapped, trips), (total, trips, true));
+
+        // It leaves the library's type of that name in scope.
+        fn sum(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+            wrapped(gpu, x, y)
+        }
+        assert_eq!(looped!(gpu, sum, trips), (total, trips, true));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_callee_fails_only_if_its_body_is_taken() -> Result<()> {
+    type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
+
+    fn refuse(_: &Gpu, _: &Device<u32>) -> Outcome {
+        Err("refused".into())
+    }
+
+    #[gpu_pipeline]
+    fn maybe(gpu: &Gpu, first: &Device<u32>, second: &Device<u32>) -> Outcome {
+        let s = gpu.stream();
+        let mut too_long = gpu.zeros::<u32>(2);
+        #[graph]
+        {
+            if s.test(&first) {
+                s.run(sum(gpu, &first, &mut too_long));
+            }
+        }
+        if s.test(&second) {
+            s.run(refuse(gpu, &second));
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let (no, yes) = (gpu.upload(&[0])?, gpu.upload(&[1])?);
+    assert!(maybe(&gpu, &no, &no).is_ok());
+    assert!(maybe(&gpu, &yes, &no).unwrap_err().to_string().contains("of length 1, not 2"));
+    assert_eq!(maybe(&gpu, &no, &yes).unwrap_err().to_string(), "refused");
+    Ok(())
+}

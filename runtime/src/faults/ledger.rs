@@ -10,7 +10,7 @@ use super::outcome::{Fault, Outcome};
 use super::spoiled::Spoiled;
 use super::trail::Trail;
 use crate::base::error::{Error, Result};
-use crate::segment::{StepId, StreamIndex};
+use crate::segment::{Segment, StepId, StreamIndex};
 
 /// Past this many faults of a `Gpu` that nobody has asked about, one stands for all the later ones.
 const MOST_UNREPORTED: usize = 1024;
@@ -40,13 +40,19 @@ struct Unreported {
 }
 
 impl Ledger {
-    pub fn enter(&mut self, trail: Arc<Trail>, source: Source, calls: Calls) -> StepId {
-        let first_id = self.last_id + 1;
-        self.last_id += StepId::from(trail.len());
+    pub fn enter(
+        &mut self,
+        segment: &mut Segment,
+        trail: Option<Arc<Trail>>,
+        source: Source,
+        calls: &Calls,
+    ) -> u32 {
+        segment.first_id = self.last_id + 1;
         let log = self.logs.entry(source.lane).or_insert_with(|| Log::new(source.gpu));
-        log.append(first_id, trail, calls);
+        let count = log.append(segment, trail, calls);
+        self.last_id += StepId::from(count);
         if !self.spoiled.is_empty() {
-            for step in log.steps_from(first_id) {
+            for step in log.steps_from(segment.first_id) {
                 let fault = self.spoiled.read_by(&step);
                 self.spoiled.apply(&step, fault.as_ref());
                 if let Some(fault) = fault {
@@ -54,7 +60,7 @@ impl Ledger {
                 }
             }
         }
-        first_id
+        count
     }
 
     /// No later fault can concern a finished step: all that it depends on has finished too.

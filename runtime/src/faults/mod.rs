@@ -23,13 +23,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use self::ledger::Ledger;
-pub(crate) use self::log::{Calls, Source};
+use self::log::Calls;
+pub(crate) use self::log::Source;
 pub(crate) use self::outcome::Outcome;
 pub(crate) use self::trail::Trail;
 use crate::base::error::{Error, Result};
 use crate::base::lock::lock;
 use crate::memory::Extent;
-use crate::segment::{StepId, StreamIndex};
+use crate::segment::{Segment, StepId, StreamIndex};
 
 static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(Mutex::default);
 static HAS_HAD_FAULTS: AtomicBool = AtomicBool::new(false);
@@ -62,15 +63,22 @@ impl Drop for Account {
     }
 }
 
-/// Logs a segment's steps, and gives the id of the first. This comes before a back end gets them.
-pub(crate) fn enter(trail: Arc<Trail>, source: Source, calls: Calls) -> StepId {
-    lock(&LEDGER).enter(trail, source, calls)
+/// Gives a segment's steps their ids, and logs them. This comes before a back end gets them. One
+/// whose `trail` is known has its numbers already. Returns how many ids the steps take.
+pub(crate) fn enter(
+    segment: &mut Segment,
+    trail: Option<Arc<Trail>>,
+    source: Source,
+    calls: &Calls,
+) -> u32 {
+    lock(&LEDGER).enter(segment, trail, source, calls)
 }
 
-/// The id of every step that joins a graph of the user's. Nobody says when that graph runs, so its
-/// faults are strays.
-pub(crate) fn id_of_captured(gpu: u64) -> StepId {
-    STRAY | gpu
+/// The same for a segment that joins a graph of the user's. Nobody says when that graph runs, so
+/// its faults are strays.
+pub(crate) fn enter_captured(segment: &mut Segment, source: Source) -> u32 {
+    segment.first_id = STRAY | source.gpu;
+    0
 }
 
 /// Forgets a lane's steps before `end`, which have finished.

@@ -9,7 +9,7 @@ use crate::segment::{Access, Op, Segment, Step, StreamIndex, Use};
 /// It says nothing of one submission, so a segment that comes again can share it.
 #[derive(Clone, Default)]
 pub(crate) struct Trail {
-    /// By step number. A conditional with all of its bodies is one entry.
+    /// In order. A conditional with all of its bodies is one entry.
     entries: Vec<Entry>,
     touches: Vec<Touch>,
 }
@@ -30,13 +30,13 @@ pub(super) struct Touch {
 }
 
 impl Trail {
-    /// Numbers a segment's steps, and becomes their trail.
+    /// Numbers a segment's steps from zero, and adds them.
+    #[inline]
     pub fn follow(&mut self, segment: &mut Segment) {
-        self.entries.clear();
-        self.touches.clear();
-        let (mut first_touch, mut branches) = (0, Branches::default());
+        let (start, mut first_touch) = (self.len(), self.touches.len());
+        let mut branches = Branches::default();
         for index in 0..segment.steps.len() {
-            segment.steps[index].number = self.len();
+            segment.steps[index].number = self.len() - start;
             let Step { stream, site, tick, ref op, .. } = segment.steps[index];
             branches.follow(op);
             segment.for_each_use(op, |it| self.touches.extend(branches.touch(it)));
@@ -48,19 +48,24 @@ impl Trail {
         }
     }
 
-    /// How many numbers the steps take.
+    pub(super) fn clear(&mut self) {
+        self.entries.clear();
+        self.touches.clear();
+    }
+
+    /// How many ids the steps take.
     pub fn len(&self) -> u32 {
         self.entries.len() as u32
     }
 
-    pub(super) fn step(&self, number: u32) -> (&Entry, &[Touch]) {
-        let entry = &self.entries[number as usize];
+    pub(super) fn step(&self, place: u32) -> (&Entry, &[Touch]) {
+        let entry = &self.entries[place as usize];
         (entry, &self.touches[entry.touches.clone()])
     }
 
     /// Notes that a step will not run. The ledger has counted on its overwrites, which therefore stay.
-    pub(super) fn cancel(&mut self, number: u32) {
-        let touches = &mut self.touches[self.entries[number as usize].touches.clone()];
+    pub(super) fn cancel(&mut self, place: u32) {
+        let touches = &mut self.touches[self.entries[place as usize].touches.clone()];
         for touch in touches.iter_mut().filter(|touch| touch.access != Access::Overwrite) {
             touch.addresses = 0..0;
         }

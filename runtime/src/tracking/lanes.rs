@@ -8,7 +8,7 @@ use crate::backend::{Backend, Issued, Lane, Priority, Refusal, Target};
 use crate::base::error::Result;
 use crate::base::id::unique_id;
 use crate::base::lock::lock;
-use crate::faults::{self, Calls, Outcome, Source, Trail};
+use crate::faults::{self, Outcome, Source};
 use crate::segment::fence::Fence;
 use crate::segment::{Replay, Segment, StepId, StreamIndex};
 use crate::tracking::explain::Ending;
@@ -24,9 +24,6 @@ const CHECKPOINT_STEPS: u64 = 2048;
 /// A segment counts as at least this many, since the log also keeps its call's outcome.
 const FEWEST_STEPS: u64 = 32;
 
-/// Enough for the shortest segments of four checkpoints.
-const MOST_TRAILS: usize = (4 * CHECKPOINT_STEPS / FEWEST_STEPS) as usize;
-
 /// A lane, and the segment that is being recorded for it.
 pub(crate) struct PooledLane {
     pub id: u64,
@@ -36,8 +33,6 @@ pub(crate) struct PooledLane {
     calls: Vec<(usize, Arc<Outcome>)>,
     /// Absent if the back end allows no repeats.
     familiar: Option<Familiar>,
-    /// The trails of the other segments, oldest first. One that the ledger has let go of is reused.
-    trails: VecDeque<Arc<Trail>>,
     /// By stream.
     priorities: Vec<Priority>,
     /// The thread that used it last.
@@ -104,8 +99,7 @@ impl PooledLane {
     ///
     /// As for [`Lane::submit`].
     unsafe fn hand_over(&mut self, source: Source) -> (Range<StepId>, Result<Issued, Refusal>) {
-        let Self { backend, segment: recorded, calls, familiar, trails, .. } = self;
-        let is_captured = matches!(recorded.replay, Replay::Into(_));
+        let Self { backend, segment: recorded, calls, familiar, .. } = self;
         let may_come_again = recorded.steps.len() > 1
             && matches!(recorded.replay, Replay::IfItPays | Replay::Always);
         if !recorded.repeats.is_empty() {
@@ -124,17 +118,10 @@ impl PooledLane {
                 (&mut unrolled, None, None)
             }
         };
-        let mut count = 0;
-        if is_captured {
-            segment.first_id = faults::id_of_captured(source.gpu);
-        } else {
-            let trail = trail.unwrap_or_else(|| follow(segment, trails));
-            count = trail.len();
-            let number = |place: usize| segment.steps.get(place).map_or(count, |step| step.number);
-            let mut numbered = Calls::new();
-            calls.iter().for_each(|(at, call)| numbered.push((number(*at), Arc::clone(call))));
-            segment.first_id = faults::enter(trail, source, numbered);
-        }
+        let count = match segment.replay {
+            Replay::Into(_) => faults::enter_captured(segment, source),
+            _ => faults::enter(segment, trail, source, calls),
+        };
         // SAFETY: the caller's promise.
         let submitted = unsafe { backend.submit(segment, memo) };
         (segment.first_id..segment.first_id + StepId::from(count), submitted)
@@ -149,17 +136,6 @@ impl PooledLane {
         self.checkpoints.push_back((self.backend.fence(Target::All)?, end));
         Ok(())
     }
-}
-
-/// Numbers a segment's steps and gives their trail, in the tables of an old one if there is any.
-fn follow(segment: &mut Segment, trails: &mut VecDeque<Arc<Trail>>) -> Arc<Trail> {
-    let mut trail = trails.pop_front_if(|trail| Arc::strong_count(trail) == 1).unwrap_or_default();
-    Arc::make_mut(&mut trail).follow(segment);
-    if trails.len() == MOST_TRAILS {
-        trails.pop_front();
-    }
-    trails.push_back(Arc::clone(&trail));
-    trail
 }
 
 impl Drop for PooledLane {
@@ -203,7 +179,6 @@ impl LanePool {
             segment: Segment::default(),
             calls: Vec::new(),
             familiar: backend.allows_repeats().then(Familiar::default),
-            trails: VecDeque::new(),
             priorities: Vec::new(),
             thread,
             checkpoints: VecDeque::new(),

@@ -78,8 +78,8 @@ impl<'c> Scope<'c> {
     #[track_caller]
     pub fn sync(self) -> Result<()> {
         self.call.record_in_order(|recorder, _| match &self.call.joined {
-            Some(joined) => recorder.host_wait(|streams| streams.sync(joined.streams())),
-            None => recorder.host_wait(|streams| streams.sync_all()),
+            Some(joined) => recorder.sync(&joined.streams()),
+            None => recorder.sync_all(),
         })
     }
 

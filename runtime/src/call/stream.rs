@@ -182,8 +182,7 @@ impl<'c> Stream<'c> {
     /// Blocks the host until this stream's steps so far have finished.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.call
-            .record_in_order(|recorder, _| recorder.host_wait(|streams| streams.sync([self.index])))
+        self.call.record_in_order(|recorder, _| recorder.sync(&[self.index]))
     }
 
     /// `while s.test(&flag)` or `if s.test(&flag)`: whether `flag[0]` is not zero after this
@@ -195,7 +194,7 @@ impl<'c> Stream<'c> {
             let mut value = Pinned::<u32>::zeros(&recorder.streams.lane(self.index).gpu, 1)?;
             let to = value.region_mut("the test's result");
             recorder.next_step(self.index, site).copy(&flag, (&to, Access::Overwrite), None)?;
-            recorder.host_wait(|streams| streams.sync([self.index]))?;
+            recorder.sync(&[self.index])?;
             Ok(value[0] != 0)
         })
     }

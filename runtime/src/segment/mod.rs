@@ -35,6 +35,8 @@ pub(crate) struct Segment {
     pub replay: Replay,
     /// The run time has chosen its streams and events, so nobody waits for one of them in particular.
     pub has_tasks: bool,
+    /// The host is about to wait for all of it, so it does not matter when each part ends.
+    pub is_awaited: bool,
     /// The id of the step whose number is zero.
     pub first_id: StepId,
 }
@@ -46,7 +48,8 @@ impl Segment {
 
     /// Whether the two are the same, but for their ids and the fences that they wait for.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.replay, self.has_tasks) == (other.replay, other.has_tasks)
+        (self.replay, self.has_tasks, self.is_awaited)
+            == (other.replay, other.has_tasks, other.is_awaited)
             && (&self.words, &self.uses) == (&other.words, &other.uses)
             && (&self.repeats, &self.dropped) == (&other.repeats, &other.dropped)
             && self.steps.len() == other.steps.len()

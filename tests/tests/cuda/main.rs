@@ -10,6 +10,7 @@ mod fusion;
 mod kernels;
 mod ordering;
 mod replay;
+mod round_trips;
 
 use std::process::{Command, Output};
 

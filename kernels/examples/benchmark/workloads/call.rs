@@ -27,6 +27,7 @@ pub const WORKLOADS: &[Workload] = &[Workload {
             plain()?.variant("one-stream", ByHand::on_one_stream),
             plain()?.into_graph("graph", ByHand::on_one_stream)?,
             ByHand::new(bench, Launches::Programmatic)?.into_graph("best", ByHand::with_kernels)?,
+            plain()?.variant("fused", ByHand::as_one_kernel),
         ])
     },
 }];
@@ -122,6 +123,10 @@ impl ByHand {
         self.launch(self.input.address(), self.x.address, 0)?;
         self.launch(self.x.address, self.y.address, 1)?;
         self.launch(self.y.address, self.output.address(), 0)
+    }
+
+    fn as_one_kernel(&self) -> Result<()> {
+        self.launch(self.input.address(), self.output.address(), 1)
     }
 
     fn into_graph(self, name: &'static str, issue: fn(&Self) -> Result<()>) -> Result<Variant> {

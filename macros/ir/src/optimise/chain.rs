@@ -19,6 +19,10 @@ pub struct Chain<'p> {
     pub stages: Vec<Stage<'p>>,
     /// The buffers, no two of which overlap if either is written.
     pub buffers: Vec<ChainBuffer>,
+    /// Copies before the stages, each from one buffer to another that a stage uses.
+    pub uploads: &'p [[usize; 2]],
+    /// Copies after the stages, each from a buffer that a stage uses to another.
+    pub downloads: &'p [[usize; 2]],
 }
 
 /// One launch of a chain.
@@ -103,6 +107,9 @@ impl Chain<'_> {
 
     /// The type of a buffer's elements.
     fn item(&self, buffer: usize) -> &Type {
+        let uploaded = self.uploads.iter().find(|[from, _]| *from == buffer).map(|[_, to]| *to);
+        let downloaded = self.downloads.iter().find(|[_, to]| *to == buffer).map(|[from, _]| *from);
+        let buffer = uploaded.or(downloaded).unwrap_or(buffer);
         let found = self.stages.iter().find_map(|Stage { pointwise, buffers }| {
             let roles = pointwise.roles.iter().enumerate();
             let parameters = roles.filter(|(_, role)| role.is_buffer());
@@ -333,6 +340,7 @@ impl<'c> Builder<'c> {
 
     /// Runs each stage for the element with this index, which `elements` refer to.
     fn stages(&mut self, elements: &[Value], index: Value) {
+        self.copy(elements, self.chain.uploads);
         let mut next_value = self.count + 1..;
         for Stage { pointwise, buffers } in &self.chain.stages {
             let mut buffers = buffers.iter().copied();
@@ -351,6 +359,14 @@ impl<'c> Builder<'c> {
                 Inliner { pointwise, arguments, index, n, first_label, values: HashMap::new() };
             let body = inliner.body(&pointwise.inside.body, &mut self.kernel);
             self.body.extend(body);
+        }
+        self.copy(elements, self.chain.downloads);
+    }
+
+    fn copy(&mut self, elements: &[Value], copies: &[[usize; 2]]) {
+        for &[from, to] in copies {
+            let value = self.emit(Op::Load, &[elements[from]], self.chain.item(from).clone());
+            self.emit(Op::Store, &[elements[to], value], Type::unit());
         }
     }
 }
@@ -381,9 +397,15 @@ impl Inliner<'_> {
                     Statement::Block(label(self.first_label, old), self.body(inner, kernel))
                 }
                 Statement::Break(old) => Statement::Break(label(self.first_label, old)),
-                Statement::Loop(..) | Statement::For(_) => {
-                    unreachable!("a pointwise body has no loop")
-                }
+                Statement::For(each) => Statement::For(For {
+                    counter: self.instruction(each.counter, kernel).expect("a counter is copied"),
+                    start: self.values[&each.start],
+                    end: self.values[&each.end],
+                    step: each.step.map(|step| self.values[&step]),
+                    body: self.body(&each.body, kernel),
+                    ..*each
+                }),
+                Statement::Loop(..) => unreachable!("a pointwise body's loops are counted"),
             })
         });
         copies.collect()

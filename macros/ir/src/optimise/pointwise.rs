@@ -15,12 +15,14 @@ const MOST_INSTRUCTIONS: usize = 400;
 /// What a pointwise kernel does for one element, in a launch that meets each parameter's [`Role`].
 #[derive(Debug)]
 pub struct Pointwise {
-    /// The kernel as a thread below `n` runs it. It has no loop, and nothing that can fault.
+    /// The kernel as a thread below `n` runs it. Its loops are counted, and nothing in it can fault.
     pub(super) inside: Kernel,
     /// For each parameter.
     pub roles: Vec<Role>,
     /// Whether a thread from `n` on does nothing. If not, there must be none.
     pub allows_spare_threads: bool,
+    /// Whether it has a loop, and so may take any time.
+    pub has_loop: bool,
 }
 
 /// What a pointwise kernel does with a parameter, and so requires of it.
@@ -57,9 +59,15 @@ impl Pointwise {
         let mut roles = roles(kernel);
         let inside = kernel.specialised(&|kernel, value| answer(kernel, value, &roles, true));
         let outside = kernel.specialised(&|kernel, value| answer(kernel, value, &roles, false));
-        let mut flow =
-            Flow { kernel: &inside, roles: &mut roles, at_breaks: HashMap::new(), size: 0 };
+        let mut flow = Flow {
+            kernel: &inside,
+            roles: &mut roles,
+            at_breaks: HashMap::new(),
+            size: 0,
+            has_loop: false,
+        };
         let overwritten = flow.body(&inside.body, 0)?;
+        let has_loop = flow.has_loop;
         for (n, role) in roles.iter_mut().enumerate() {
             if let Role::Own { keeps, writes: true } = role {
                 *keeps |= overwritten & bit(n) == 0;
@@ -67,7 +75,7 @@ impl Pointwise {
         }
         let writes = roles.iter().any(|role| matches!(role, Role::Own { writes: true, .. }));
         let allows_spare_threads = does_nothing(&outside, &outside.body);
-        writes.then_some(Self { inside, roles, allows_spare_threads })
+        writes.then_some(Self { inside, roles, allows_spare_threads, has_loop })
     }
 
     /// The type of a parameter, or of its elements.
@@ -178,6 +186,7 @@ struct Flow<'f> {
     /// The buffers whose element has been overwritten at every break to a label.
     at_breaks: HashMap<Label, Set>,
     size: usize,
+    has_loop: bool,
 }
 
 impl Flow<'_> {
@@ -196,7 +205,12 @@ impl Flow<'_> {
                     *self.at_breaks.entry(*label).or_insert(Set::MAX) &= overwritten;
                     Set::MAX
                 }
-                Statement::Loop(..) | Statement::For(_) => return None,
+                // It may make no trips.
+                Statement::For(each) => {
+                    self.has_loop = true;
+                    self.body(&each.body, overwritten).map(|_| overwritten)?
+                }
+                Statement::Loop(..) => return None,
             };
         }
         Some(overwritten)

@@ -13,6 +13,7 @@ use super::early::is_small;
 use super::features::Features;
 use super::foreign::LibraryCall;
 use super::function::{Function, Origin};
+use super::fusion::copies::MOST_PINNED_COPY;
 use super::fusion::{Fused, Fuser};
 use super::helpers::Helper;
 use super::loops::{Loops, trips_to_unroll};
@@ -27,8 +28,7 @@ use crate::segment::{Op, Replay, Rows, Segment, Step, StreamIndex, Use};
 /// A fill kernel writes up to this many bytes of each element.
 const PATTERN_BYTES: usize = 16;
 const HELPER_BLOCK: u64 = 256;
-/// The largest copies that a kernel does, in bytes.
-const MOST_PINNED_COPY: u64 = 64 << 10;
+/// The largest copy within a device that a kernel does, in bytes.
 const MOST_DEVICE_COPY: u64 = 4 << 20;
 
 /// The steps of a segment that must come before a launch that loads early.
@@ -117,7 +117,7 @@ impl Lowering {
         let index = self.starts.len();
         let step = &segment.steps[index];
         if self.open.is_empty()
-            && matches!(step.op, Op::Launch { .. })
+            && matches!(step.op, Op::Launch { .. } | Op::Copy { .. })
             && let Some(fused) = fuser.fuse(segment, index, priorities)?
         {
             return self.lower_fused(segment, &fused, commands);

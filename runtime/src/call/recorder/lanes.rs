@@ -137,6 +137,7 @@ impl Lanes {
             lane.submit(replay, ending, self.site)
         };
         lane.pooled.segment.dropped.clear();
+        lane.pooled.segment.is_awaited = false;
         if !keep_tables {
             lane.pooled.segment.words.clear();
             lane.pooled.segment.uses.clear();

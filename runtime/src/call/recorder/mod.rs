@@ -325,6 +325,25 @@ impl Recorder {
         Ok(answer)
     }
 
+    /// The same for a wait for these streams.
+    pub fn sync(&mut self, awaited: &[StreamIndex]) -> Result<()> {
+        let Streams { clocks, lanes, bodies, .. } = &self.streams;
+        let is_covered =
+            |stream| awaited.iter().any(|&it| clocks.precedes(stream, clocks.tick(stream), it));
+        if lanes.len() == 1 && !bodies.is_open() && self.streams.indices().all(is_covered) {
+            self.streams.lanes[0].pooled.segment.is_awaited = true;
+        }
+        self.host_wait(|streams| streams.sync(awaited.iter().copied()))
+    }
+
+    /// The same for all streams.
+    pub fn sync_all(&mut self) -> Result<()> {
+        if self.streams.lanes.len() == 1 && !self.streams.bodies.is_open() {
+            self.streams.lanes[0].pooled.segment.is_awaited = true;
+        }
+        self.host_wait(Streams::sync_all)
+    }
+
     /// Publishes, and gives tickets for `stream` and for all work that is not known to precede it.
     pub fn tickets_for_pending(&mut self, stream: StreamIndex) -> Result<Vec<Arc<Ticket>>> {
         self.publish(Ending::Return)?;

@@ -9,10 +9,12 @@
 //! |---|---|
 //! | [`form`] | what one launch must be like |
 //! | [`run`] | finds the steps that can become one kernel |
+//! | [`copies`] | adds the small copies around them |
 //! | [`recipe`] | chooses that kernel, and gives its arguments |
 //! | [`compiler`] | compiles it, once that is seen to pay |
 
 pub(super) mod compiler;
+pub(super) mod copies;
 mod form;
 mod recipe;
 mod run;
@@ -28,7 +30,7 @@ use super::features::Features;
 use super::function::Function;
 use crate::base::error::Result;
 use crate::kernel::launch::Shape;
-use crate::segment::{Segment, StreamIndex};
+use crate::segment::{Op, Segment, StreamIndex};
 
 /// One lane's search for steps to fuse.
 pub(super) struct Fuser {
@@ -47,7 +49,7 @@ pub(super) struct Fuser {
 
 /// A launch that stands for several steps.
 pub(super) struct Fused<'f> {
-    /// Launches, and records, waits and fills between them.
+    /// Launches and small copies, and records, waits and fills between them.
     pub steps: Range<usize>,
     /// The fills among them that are still needed. They can come first.
     pub fills: &'f [usize],
@@ -88,13 +90,34 @@ impl Fuser {
         first: usize,
         priorities: u64,
     ) -> Result<Option<Fused<'_>>> {
-        if !self.features.bounds || !self.may_gain(segment, first) {
+        let function = match segment.steps[first].op {
+            _ if !self.features.bounds => None,
+            Op::Launch { .. } => self.start_at_launch(segment, first, priorities)?,
+            _ => self.start_at_uploads(segment, first, priorities)?,
+        };
+        let Some(function) = function else { return Ok(None) };
+        let Self { run, recipe, .. } = self;
+        let (shape, words) = recipe.arguments(run, segment);
+        let (steps, fills, launches) = (run.steps.clone(), &run.fills[..], run.launches());
+        let stream = segment.steps[steps.end - 1].stream;
+        let number = segment.steps[run.consumer.map_or(first, |consumer| consumer.step)].number;
+        Ok(Some(Fused { steps, fills, launches, stream, number, function, shape, words }))
+    }
+
+    fn start_at_launch(
+        &mut self,
+        segment: &Segment,
+        first: usize,
+        priorities: u64,
+    ) -> Result<Option<&'static Function>> {
+        if !self.may_gain(segment, first) {
             return Ok(None);
         }
         let mut function = None;
         if self.features.fuse
             && first >= self.alone_until
             && self.find_run(segment, first, priorities)
+            && self.run.work() > 1
         {
             function = self.function(segment)?;
             self.alone_until = self.run.steps.end;
@@ -108,13 +131,31 @@ impl Fuser {
             function = self.function(segment)?;
         }
         self.forms.note_run(&segment.steps[first].op);
-        let Some(function) = function else { return Ok(None) };
-        let Self { run, recipe, .. } = self;
-        let (shape, words) = recipe.arguments(run, segment);
-        let (steps, fills, launches) = (run.steps.clone(), &run.fills[..], run.launches());
-        let stream = segment.steps[steps.end - 1].stream;
-        let number = segment.steps[run.consumer.map_or(first, |consumer| consumer.step)].number;
-        Ok(Some(Fused { steps, fills, launches, stream, number, function, shape, words }))
+        Ok(function)
+    }
+
+    fn start_at_uploads(
+        &mut self,
+        segment: &Segment,
+        first: usize,
+        priorities: u64,
+    ) -> Result<Option<&'static Function>> {
+        let may_fuse = self.features.fuse && first >= self.alone_until;
+        let Some(launch) = copies::after_uploads(segment, first).filter(|_| may_fuse) else {
+            return Ok(None);
+        };
+        if !self.find_run(segment, launch, priorities) || !self.run.add_uploads(segment, first) {
+            return Ok(None);
+        }
+        // An upload's stream and its events would wait for the kernel, which may be slow.
+        let steps = &segment.steps[self.run.steps.clone()];
+        let holds_up_nothing = steps.iter().all(|step| step.stream == steps[0].stream)
+            || segment.is_awaited && self.run.steps.end == segment.steps.len();
+        if !holds_up_nothing || !self.run.keeps_overlap(segment, priorities) {
+            return Ok(None);
+        }
+        self.alone_until = self.run.steps.end;
+        self.function(segment)
     }
 
     /// A quick test, which spares most launches the search.
@@ -125,7 +166,7 @@ impl Fuser {
             && self.forms.of(launch.kernel).form.is_some()
     }
 
-    /// Whether it has found a run of more than one launch.
+    /// Whether it has found a run.
     fn find_run(&mut self, segment: &Segment, first: usize, priorities: u64) -> bool {
         for reach in [Reach::Streams, Reach::Stream] {
             if reach == Reach::Streams && first < self.apart_until {
@@ -139,7 +180,8 @@ impl Fuser {
                 self.run.find_consumer(segment, priorities);
             }
             if self.run.keeps_overlap(segment, priorities) {
-                return self.run.launches() > 1;
+                self.run.add_downloads(segment);
+                return true;
             }
             self.apart_until = self.run.steps.end;
         }
@@ -148,7 +190,7 @@ impl Fuser {
 
     /// Whether the run takes longer for its memory than for its launches.
     fn is_large(&self) -> bool {
-        self.run.n >= self.fewest_large()
+        self.run.n >= self.fewest_large() && !self.run.has_loop()
     }
 
     fn fewest_large(&self) -> u64 {
@@ -163,7 +205,7 @@ impl Fuser {
             saving: run.saving(),
             has_new_kernel: run.has_new_kernel,
             // Alone, it takes the place of a kernel that would have been compiled now.
-            waits: self.features.waits_for_fusion || (run.has_new_kernel && run.launches() == 1),
+            waits: self.features.waits_for_fusion || (run.has_new_kernel && run.work() == 1),
         };
         let function = Compiler::function(self.context, request, || recipe.program(run, segment));
         self.lacks_kernel |= matches!(function, Ok(None));

@@ -49,6 +49,9 @@ impl Recipe {
             self.key.extend(stage.buffers.iter().map(|&b| b as u64));
         }
         self.key.extend(run.buffers.iter().map(|it| u64::from(it.usage.stores)));
+        for copies in [&run.uploads, &run.downloads] {
+            self.key.extend(copies.as_flattened().iter().map(|&b| b as u64).chain([u64::MAX]));
+        }
         if let Some((consumer, launch)) = consumer(run, segment) {
             self.variant = launch.kernel.variant(launch.shape, false, true);
             let linked = ptr::from_ref(consumer.linked).addr();
@@ -63,7 +66,8 @@ impl Recipe {
             buffers: stage.buffers.to_vec(),
         });
         let buffers = run.buffers.iter().map(|buffer| buffer.usage).collect();
-        let chain = Chain { stages: stages.collect(), buffers };
+        let (uploads, downloads) = (&run.uploads[..], &run.downloads[..]);
+        let chain = Chain { stages: stages.collect(), buffers, uploads, downloads };
         let program = match consumer(run, segment) {
             // It faults where the consumer would have, and under that name.
             Some((Consumer { linked, parameter, buffer, .. }, launch)) => Program::of(

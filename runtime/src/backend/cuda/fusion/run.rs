@@ -17,7 +17,7 @@ use crate::segment::{Access, Op, Segment, StreamIndex, Use};
 
 /// These bound a fused kernel's registers, its arguments and the time to compile it.
 const MOST_STAGES: usize = 16;
-const MOST_BUFFERS: usize = 16;
+pub(super) const MOST_BUFFERS: usize = 16;
 const MOST_WORDS: usize = 200;
 
 /// How many steps are searched for the next use of a buffer.
@@ -44,7 +44,7 @@ pub(super) enum Reach {
 /// Pointwise launches over the same number of elements. Its tables are kept for the next search.
 #[derive(Default)]
 pub(super) struct Run {
-    /// From the first launch to the last.
+    /// From the first launch or copy to the last.
     pub steps: Range<usize>,
     pub n: u64,
     /// The launches of one trip.
@@ -55,6 +55,9 @@ pub(super) struct Run {
     /// The steps that are fills, but for those whose zeros nothing reads.
     pub fills: Vec<usize>,
     pub consumer: Option<Consumer>,
+    /// Copies before the stages and after them, each from one of the buffers to another.
+    pub uploads: Vec<[usize; 2]>,
+    pub downloads: Vec<[usize; 2]>,
     pub has_new_kernel: bool,
 }
 
@@ -71,7 +74,7 @@ pub(super) struct Buffer {
     pub len: u64,
     pub item: &'static Type,
     pub usage: ChainBuffer,
-    is_written: bool,
+    pub is_written: bool,
 }
 
 /// The last launch, which is not pointwise: it computes the run's result where it would load it.
@@ -111,7 +114,7 @@ impl<'s> Launch<'s> {
     }
 }
 
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
@@ -119,7 +122,7 @@ fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }
 
-fn is_order(op: &Op) -> bool {
+pub(super) fn is_order(op: &Op) -> bool {
     matches!(op, Op::Record | Op::Wait(_) | Op::WaitEarlier(_) | Op::Await(_))
 }
 
@@ -128,13 +131,22 @@ impl Run {
         self.stages.len() as u64 * self.trips + u64::from(self.consumer.is_some())
     }
 
+    /// Its launches and its copies.
+    pub fn work(&self) -> u64 {
+        self.launches() + (self.uploads.len() + self.downloads.len()) as u64
+    }
+
+    /// A kernel with a loop may be slow. So it is joined only with its own copies, and never widened.
+    pub fn has_loop(&self) -> bool {
+        self.stages[0].form.pointwise.has_loop
+    }
+
     /// The seconds that fusing it saves, roughly.
     pub fn saving(&self) -> f32 {
         let buffers =
             self.stages.iter().flat_map(|stage| &stage.buffers).map(|&b| &self.buffers[b]);
         let bytes: u64 = buffers.map(|buffer| buffer.addresses.end - buffer.addresses.start).sum();
-        (self.launches() - 1) as f32 * LAUNCH_TIME
-            + bytes as f32 * self.trips as f32 * SAVED_PER_BYTE
+        (self.work() - 1) as f32 * LAUNCH_TIME + bytes as f32 * self.trips as f32 * SAVED_PER_BYTE
     }
 
     /// Becomes the longest run that starts at `first`, and says whether there is one.
@@ -149,12 +161,14 @@ impl Run {
         self.stages.clear();
         self.buffers.clear();
         self.fills.clear();
+        self.uploads.clear();
+        self.downloads.clear();
         (self.steps, self.trips, self.consumer, self.has_new_kernel) =
             (first..first, 1, None, false);
         if !self.add_stage(segment, first, forms) {
             return false;
         }
-        if reach != Reach::Alone {
+        if reach != Reach::Alone && !self.has_loop() {
             self.extend(segment, reach, forms);
         }
         true
@@ -237,7 +251,8 @@ impl Run {
         let Some(n) = form.length(launch.shape, launch.words) else { return false };
         let words =
             self.stages.iter().map(|stage| stage.form).chain([form]).map(|it| it.linked.words());
-        if (!self.stages.is_empty() && n != self.n) || words.sum::<usize>() > MOST_WORDS {
+        let can_follow = n == self.n && !form.pointwise.has_loop;
+        if !(self.stages.is_empty() || can_follow) || words.sum::<usize>() > MOST_WORDS {
             return false;
         }
         let known_buffers = self.buffers.len();

@@ -284,3 +284,28 @@ fn a_steady_loop_of_alike_trips_becomes_one_graph() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_kernel_gets_a_graph_only_if_the_host_waits_for_it() -> Result<()> {
+    #[gpu_pipeline]
+    fn once(gpu: &Gpu, a: &Device<u32>, b: &mut Device<u32>, waits: bool) -> Result<()> {
+        let s = gpu.stream();
+        if waits {
+            s.launch(mix(&a, &mut b, 1), a.len());
+            s.sync();
+        } else {
+            s.launch(mix(&a, &mut b, 1), a.len());
+        }
+        Ok(())
+    }
+
+    for (waits, expected) in [(false, [0, 0, 0]), (true, [1, 0, 3])] {
+        let gpu = cuda();
+        let Pair(a, mut b, values) = Pair::new(&gpu, LEN)?;
+        (0..4).try_for_each(|_| once(&gpu, &a, &mut b, waits).and(gpu.wait_idle()))?;
+        assert_eq!(graphs(&gpu), expected);
+        assert!(b.to_vec()? == mixed(&values, 1));
+    }
+    Ok(())
+}

@@ -27,7 +27,7 @@ pub const WORKLOADS: &[Workload] = &[Workload {
             plain()?.variant("one-stream", ByHand::on_one_stream),
             plain()?.into_graph("graph", ByHand::on_one_stream)?,
             ByHand::new(bench, Launches::Programmatic)?.into_graph("best", ByHand::with_kernels)?,
-            plain()?.variant("fused", ByHand::as_one_kernel),
+            plain()?.into_graph("fused", ByHand::as_one_kernel)?,
         ])
     },
 }];

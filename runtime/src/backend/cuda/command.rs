@@ -33,6 +33,7 @@ pub(super) struct Commands {
     pub has_early_loads: bool,
     /// As in the segment.
     pub has_tasks: bool,
+    pub is_awaited: bool,
     /// Whether the same segment would be lowered in the same way later.
     pub is_final: bool,
     /// What a lane's graphs need to know of them, once it has been asked for.
@@ -184,6 +185,11 @@ impl Commands {
             nodes: self.list.iter().filter(|command| command.action.fit() == Fit::Node).count(),
         });
         *self.summary.insert(summary)
+    }
+
+    /// Whether a graph could hold just one of them, by their summary.
+    pub fn is_one_node(&self) -> bool {
+        self.summary.is_some_and(|summary| summary.nodes == 1)
     }
 
     /// The indices in `range`, but for those in the bodies of tests.

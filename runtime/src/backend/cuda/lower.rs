@@ -83,7 +83,7 @@ impl Lowering {
         commands: &mut Commands,
     ) -> Result<(), Refusal> {
         commands.clear();
-        commands.has_tasks = segment.has_tasks;
+        (commands.has_tasks, commands.is_awaited) = (segment.has_tasks, segment.is_awaited);
         self.starts.clear();
         self.open.clear();
         self.loops.begin_segment();

@@ -81,7 +81,9 @@ impl Cache {
         let Summary { weight, nodes, .. } = commands.summary();
         self.credits.builds.allow_for(weight * USUAL_LAUNCH);
         self.credits.timings.allow_for(weight * USUAL_LAUNCH);
-        if commands.list.is_empty() || nodes < 2 && replay == Replay::IfItPays {
+        // Even one kernel starts sooner from a graph, which counts only if the host waits for it.
+        let fewest = if commands.is_awaited && issuer.queues.are_all_idle() { 1 } else { 2 };
+        if commands.list.is_empty() || nodes < fewest && replay == Replay::IfItPays {
             // SAFETY: the caller's promise.
             unsafe { issuer.issue_all(commands) }?;
             return Ok(Issued::Streams("too few that a graph can hold"));

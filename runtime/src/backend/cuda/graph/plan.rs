@@ -133,6 +133,7 @@ impl Planner<'_> {
         let fewest = match self.reach {
             Reach::Tests => usize::MAX,
             Reach::Stretches => SHORTEST_STRETCH,
+            Reach::Wide if self.commands.is_one_node() => 1,
             Reach::Wide => 2,
             Reach::Forced => 1,
         };

@@ -27,6 +27,8 @@ const MOST_NODES: usize = 8192;
 /// its streams: they must meet first, and the device pauses between the two.
 const LAUNCH_WEIGHT: f32 = 1.5;
 const QUEUED_WEIGHT: f32 = 3.0;
+/// The same for a graph of one kernel that the host waits for, up to the end of the wait.
+const LONE_WEIGHT: f32 = 0.5;
 /// Patches may take this share of what a graph saves. The rest goes towards builds.
 const PATCH_SHARE: f32 = 0.85;
 /// A run may be built, whatever others have spent, once that would add no more than this share to its
@@ -133,6 +135,7 @@ impl Replayer {
     ) -> Result<bool> {
         let plain_time = self.weight * terms.launch_time;
         let graph_weight = match terms.was_idle {
+            true if commands.is_one_node() => LONE_WEIGHT,
             true => LAUNCH_WEIGHT,
             false => QUEUED_WEIGHT * self.streams.len() as f32,
         };

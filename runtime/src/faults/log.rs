@@ -20,7 +20,7 @@ pub(crate) type Calls = [(usize, Arc<Outcome>)];
 
 /// A page takes no more segments once it has this many steps.
 const PAGE_STEPS: u32 = 256;
-const MOST_SPARE_TRAILS: usize = 64;
+const MOST_SPARE_TRAILS: usize = 16;
 
 pub(super) struct Log {
     gpu: u64,

@@ -15,10 +15,10 @@ use crate::segment::{Op, Segment};
 /// The steps of all the segments that are kept, unrolled.
 const MOST_STEPS: usize = 16_384;
 /// A short segment counts as this many, for its tables.
-const FEWEST_STEPS: usize = 64;
+const FEWEST_STEPS: usize = 256;
 /// A segment is kept once it has come this many times. So many others are being counted at most.
 const SIGHTINGS: u8 = 3;
-const MOST_SIGHTED: usize = 512;
+const MOST_SIGHTED: usize = 100;
 /// A segment makes room for another only if it has not come for this many submissions.
 const STALE_AFTER: u64 = 1024;
 

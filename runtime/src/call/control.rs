@@ -114,11 +114,13 @@ impl<'s, 'c> Control<'s, 'c> {
     /// Opens a body that the flag controls, or reads the flag.
     #[track_caller]
     pub fn test(&mut self, flag: In<'_, u32>) -> Result<()> {
-        match self.look {
+        let outcome = match self.look {
             Look::BeginIf => self.stream.begin_if(flag),
             Look::BeginWhile => self.stream.begin_while(flag),
             _ => self.stream.test(flag).map(|answer| self.branch = Some(answer)),
-        }
+        };
+        self.stream.call.release_lent();
+        outcome
     }
 
     /// Whether this pass goes through the body (`true`) or the `else` (`false`).

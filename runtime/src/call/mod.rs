@@ -3,6 +3,7 @@
 pub(crate) mod alike;
 mod control;
 pub(crate) mod diagram;
+pub(crate) mod exits;
 pub(crate) mod foreign;
 pub(crate) mod grid;
 pub(crate) mod launch;
@@ -32,8 +33,9 @@ pub use self::scope::Scope;
 pub use self::stream::{Event, Pitched, Stream};
 use self::tasks::Tasks;
 use crate::backend::probe;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::segment::StreamIndex;
+use crate::tracking::allocation::Allocation;
 use crate::tracking::gpu::Gpu;
 
 type Site = &'static Location<'static>;
@@ -75,6 +77,10 @@ pub struct Call<'g> {
     promises: Cell<bool>,
     /// Present if the function's one stream is a task graph.
     tasks: RefCell<Option<Box<Tasks>>>,
+    /// The memory of the step that is about to be recorded.
+    lent: RefCell<SmallVec<[Arc<Allocation>; 8]>>,
+    /// The error of the step that has just failed.
+    failure: RefCell<Option<Error>>,
     gpus: PhantomData<&'g Gpu>,
 }
 
@@ -107,6 +113,8 @@ impl<'g> Call<'g> {
             finished: Cell::new(false),
             promises: Cell::new(false),
             tasks: RefCell::new(None),
+            lent: RefCell::default(),
+            failure: RefCell::new(None),
             gpus: PhantomData,
         };
         let mut lanes = SmallVec::new();
@@ -340,6 +348,7 @@ impl<'g> Call<'g> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
+        self.release_lent();
         self.drain_unless_finished();
         #[cfg(feature = "nvtx")]
         nvtx::range_pop!();

@@ -54,7 +54,7 @@ impl<'c> Stream<'c> {
     /// `s.copy(&from, &mut to)`: copies between buffers of equal length, in any direction.
     #[track_caller]
     pub fn copy<T: Element>(&self, from: In<'_, T>, to: Out<'_, T>) -> Result<()> {
-        self.call.record(|recorder, site| {
+        self.call.record_step(|recorder, site| {
             if from.len() != to.len() {
                 return Err(unequal_lengths(&from, &to));
             }
@@ -72,7 +72,7 @@ impl<'c> Stream<'c> {
         to: InOut<'_, T>,
         layout: Pitched,
     ) -> Result<()> {
-        self.call.record(|recorder, site| {
+        self.call.record_step(|recorder, site| {
             let size = size_of::<T>();
             if layout.width == 0 || layout.height == 0 || size == 0 {
                 return self.add(recorder, site, [(from.region, false)], |it| it.skip(from.region));
@@ -93,7 +93,7 @@ impl<'c> Stream<'c> {
     #[track_caller]
     pub fn fill<T: Element>(&self, to: Out<'_, T>, value: T) -> Result<()> {
         let pattern = bytemuck::bytes_of(&value);
-        self.call.record(|recorder, site| {
+        self.call.record_step(|recorder, site| {
             self.add(recorder, site, [(to.region, true)], |step| step.fill(to.region, pattern))
         })
     }
@@ -110,7 +110,7 @@ impl<'c> Stream<'c> {
     ) -> Result<()> {
         let launch = kernel.launch();
         let grid = grid.resolve(launch.kernel);
-        self.call.record(|recorder, site| {
+        self.call.record_step(|recorder, site| {
             let grid = grid?;
             if self.call.tasks.borrow().is_none() {
                 return recorder.next_step(self.index, site).launch(launch, &grid);
@@ -127,7 +127,8 @@ impl<'c> Stream<'c> {
     #[track_caller]
     pub fn call<const CAPTURE: bool>(&self, call: ForeignCall<'_, CAPTURE>) -> Result<()> {
         let touches = call.0.buffers.iter().map(|&(region, access)| (region, access.writes()));
-        self.call.record(|recorder, site| self.add(recorder, site, touches, |it| it.call(&call.0)))
+        self.call
+            .record_step(|recorder, site| self.add(recorder, site, touches, |it| it.call(&call.0)))
     }
 
     /// Adds a step that uses these regions: to this stream, or as a task to any.
@@ -189,14 +190,16 @@ impl<'c> Stream<'c> {
     /// stream's steps so far. Where the body is only steps, the device decides.
     #[track_caller]
     pub fn test(&self, flag: In<'_, u32>) -> Result<bool> {
-        self.call.record_in_order(|recorder, site| {
+        let answer = self.call.record_in_order(|recorder, site| {
             let flag = first_word(&flag)?;
             let mut value = Pinned::<u32>::zeros(&recorder.streams.lane(self.index).gpu, 1)?;
             let to = value.region_mut("the test's result");
             recorder.next_step(self.index, site).copy(&flag, (&to, Access::Overwrite), None)?;
             recorder.sync(&[self.index])?;
             Ok(value[0] != 0)
-        })
+        });
+        self.call.release_lent();
+        answer
     }
 
     /// Starts the body of a loop that the device controls.

@@ -1,6 +1,7 @@
 //! Turns the marks `&x` and `&mut x` into views that hold no borrow of `x`.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::{Bound, RangeBounds};
 use std::panic::Location;
 use std::rc::Rc;
@@ -119,9 +120,10 @@ pointers! {
     ReachMut::region_mut(mut) <Rule> Rule => Rule::Inner: Box<P>;
 }
 
-/// The memory behind one mark. `WRITE` says whether the mark is `&mut`.
+/// The memory behind one mark. `WRITE` says whether the mark is `&mut`. The call keeps that
+/// memory alive, so this has no destructor.
 pub struct Lent<T, Side, const WRITE: bool> {
-    region: Region,
+    region: ManuallyDrop<Region>,
     marker: PhantomData<(T, Side)>,
 }
 
@@ -138,21 +140,23 @@ impl<Rule> Lender<Rule> {
     /// Lends a buffer for one step to read.
     #[inline]
     pub fn lend<Via, T, Side>(
-        _: &Call<'_>,
+        call: &Call<'_>,
         place: &(impl Reach<Rule, Via, T, Side> + ?Sized),
         name: &'static str,
     ) -> Lent<T, Side, false> {
-        Lent { region: place.region(name), marker: PhantomData }
+        // SAFETY: the expansion uses this only in the one step that it is made for.
+        Lent { region: unsafe { call.keep_for_step(place.region(name)) }, marker: PhantomData }
     }
 
     /// Lends a buffer for one step to write.
     #[inline]
     pub fn lend_mut<Via, T, Side>(
-        _: &Call<'_>,
+        call: &Call<'_>,
         place: &mut (impl ReachMut<Rule, Via, T, Side> + ?Sized),
         name: &'static str,
     ) -> Lent<T, Side, true> {
-        Lent { region: place.region_mut(name), marker: PhantomData }
+        // SAFETY: as in `lend`.
+        Lent { region: unsafe { call.keep_for_step(place.region_mut(name)) }, marker: PhantomData }
     }
 }
 
@@ -198,12 +202,12 @@ impl<T, Side, const WRITE: bool> Lent<T, Side, WRITE> {
     #[inline]
     #[track_caller]
     pub fn range(mut self, range: impl Bounds) -> Result<Self> {
-        let extent = &mut self.region.extent;
+        let Region { extent, name, .. } = &mut *self.region;
         // The proof relies on this check, and elements with no bytes give it no length to go by.
         let Some(len) = extent.bytes.checked_div(size_of::<T>()) else {
-            return Err(sizeless(self.region.name).at(Location::caller()));
+            return Err(sizeless(name).at(Location::caller()));
         };
-        let items = items(&range, len, self.region.name)?;
+        let items = items(&range, len, name)?;
         extent.address += (items.start * size_of::<T>()) as u64;
         extent.bytes = items.len() * size_of::<T>();
         Ok(self)

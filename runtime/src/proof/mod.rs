@@ -36,7 +36,7 @@ pub fn same<'f, F>(meant: &'f F, _written: &F) -> &'f F {
     meant
 }
 
-/// The type that stands for the later of two variables with one name.
+/// The type that stands for the variable that a name seems to mean.
 #[diagnostic::on_unimplemented(
     message = "[unsupported] a macro and its caller each give this pipeline a variable of this \
                name, and the proof cannot tell them apart",
@@ -47,8 +47,8 @@ pub trait Later {}
 #[diagnostic::do_not_recommend]
 impl Later for () {}
 
-/// Compiles only if the earlier variable's name now means the later one.
-pub const fn shadows<T: Later>(_: &T) {}
+/// Compiles only if a name means the variable that it seems to.
+pub const fn shadows<T: Later + Copy>(_: T) {}
 
 /// An argument of `run` that is spelt like a number.
 #[diagnostic::on_unimplemented(

@@ -232,10 +232,12 @@ impl Emitter<'_> {
             );
             lends.extend(quote!(let #list = [#(#marks),*];));
         }
+        // Most of a long pipeline is these steps, so they have the form that costs rustc least.
+        let is_common = matches!(step.verb, Verb::Launch | Verb::Copy | Verb::Fill);
         let (mut windows, mut waits) = (Vec::new(), Vec::new());
         for (at, buffer, place) in &places {
             holes[*at] = match buffer.role {
-                Role::View => self.view(buffer, place, &mut lends, &mut waits),
+                Role::View => self.view(buffer, place, &mut lends, &mut waits, is_common),
                 Role::Reference(_) | Role::Receiver => {
                     self.reference(step, buffer, place, stream, &mut lends, &mut windows)
                 }
@@ -285,13 +287,18 @@ impl Emitter<'_> {
             _ if step.is_captured => {
                 attempt("Stream", method, &quote!(#stream, __rt::foreign::captured(#arguments)))
             }
+            _ if is_common => {
+                let (call, span) = (private("call"), hide(method.name.span()));
+                let step = invoke(owner, method, &quote!(#stream, #arguments));
+                quote_spanned!(span=> if __rt::fails(#call, #step) { return __rt::failure(#call); })
+            }
             _ => attempt(owner, method, &quote!(#stream, #arguments)),
         };
         if !waits.is_empty() {
             after.extend(quote_spanned!(method.name.span()=> if #(#waits)||* { __rt::Stream::sync(#stream)?; }));
         }
         let call = followed_by(call, &after);
-        // The views borrow variables of this block, and so end with the step.
+        // The views borrow variables or temporaries of this block, and so end with the step.
         sequence.around(quote!({ #lends #call }))
     }
 
@@ -369,6 +376,21 @@ impl Emitter<'_> {
         checks: &[&str],
         lends: &mut TokenStream,
     ) -> Ident {
+        let lent = self.lent(place, written, borrowed, is_exclusive, checks);
+        let name = self.fresh_name("buffer");
+        lends.extend(quote!(let #name = #lent;));
+        name
+    }
+
+    /// The expression that takes a buffer's address.
+    fn lent(
+        &mut self,
+        place: &Place,
+        written: &Written,
+        borrowed: &TokenStream,
+        is_exclusive: bool,
+        checks: &[&str],
+    ) -> TokenStream {
         self.require_boxed(place, written);
         let (start, span) = (place.at.start, hide(place.at.start));
         let (rule, call, text) = (written.rule(), private("call"), Literal::string(&place.text));
@@ -377,14 +399,14 @@ impl Emitter<'_> {
             (checks.iter().map(|check| Ident::new(check, span)), &written.ranges);
         let lent =
             quote_spanned!(span=> __rt::#rule::#function(#call, #borrowed, #text) #(.#checks())*);
-        let (name, ranges) =
-            (self.fresh_name("buffer"), quote_spanned!(start=> #(.range(#ranges)?)*));
-        let lent = match &written.selector {
+        let mut lent = match &written.selector {
             Some(index) => quote_spanned!(start=> __rt::Narrowing::narrow(&#index, #lent)?),
             None => lent,
         };
-        lends.extend(quote!(let #name = #lent #ranges;));
-        name
+        for range in ranges {
+            lent.extend(quote_spanned!(start=> .range(#range)?));
+        }
+        lent
     }
 
     /// `waits` gets a variable that says whether the host must wait for the step, if it may have to.
@@ -394,6 +416,7 @@ impl Emitter<'_> {
         written: &Written,
         lends: &mut TokenStream,
         waits: &mut Vec<Ident>,
+        may_be_temporary: bool,
     ) -> TokenStream {
         let checks: &[&str] = match (buffer.memory, buffer.must_be_mapped) {
             (Some(Memory::Device), _) if buffer.place.memory == buffer.memory => &[],
@@ -404,14 +427,15 @@ impl Emitter<'_> {
             (None, false) => &[],
         };
         let is_exclusive = buffer.mode != Mode::Read;
-        let mut name = self.lend(
-            &buffer.place,
-            written,
-            &borrow(buffer, written),
-            is_exclusive,
-            checks,
-            lends,
-        );
+        let (place, borrowed) = (&buffer.place, borrow(buffer, written));
+        // Tokens of one hygiene make one span, so that rustc points at the argument.
+        let span = hide(buffer.place.at.start);
+        let function = Ident::new(if is_exclusive { "write" } else { "read" }, span);
+        if may_be_temporary && self.needs_no_variable(buffer, written) {
+            let lent = self.lent(place, written, &borrowed, is_exclusive, checks);
+            return quote_spanned!(span=> __rt::#function(&#lent));
+        }
+        let mut name = self.lend(place, written, &borrowed, is_exclusive, checks, lends);
         let mut side = quote!(__rt::side_of_lent(&#name));
         if buffer.is_untraced {
             let answer = is_reference(buffer.place.root);
@@ -427,10 +451,7 @@ impl Emitter<'_> {
         }
         lends.extend(self.provisos(buffer, &side));
 
-        // Tokens of one hygiene make one span, so that rustc points at the argument.
-        let span = hide(buffer.place.at.start);
         name.set_span(span);
-        let function = Ident::new(if is_exclusive { "write" } else { "read" }, span);
         let mut view = quote_spanned!(span=> __rt::#function(&#name));
         if let Some(diagnostic) = self.tree.additions.atomics.get(&buffer.id) {
             // With a second type to choose from, rustc infers the answer from the kernel alone.
@@ -442,6 +463,17 @@ impl Emitter<'_> {
         }
         self.asked(buffer, Proviso::OutParameter)
             .fold(view, |view, diagnostic| diagnostic.unless_out(&view))
+    }
+
+    /// Whether taking a buffer's address cannot fail, and nothing more is asked about it.
+    fn needs_no_variable(&self, buffer: &Buffer, written: &Written) -> bool {
+        let additions = &self.tree.additions;
+        written.ranges.is_empty()
+            && written.selector.is_none()
+            && !buffer.is_untraced
+            && !self.sided.contains(&buffer.id)
+            && !additions.provisos.contains_key(&buffer.id)
+            && !additions.atomics.contains_key(&buffer.id)
     }
 
     fn asked(

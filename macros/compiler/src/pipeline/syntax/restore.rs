@@ -1,7 +1,7 @@
 //! The last pass over the expansion, which undoes `resolve`.
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
-use quote::{quote, quote_spanned};
+use quote::quote;
 use rustc_hash::FxHashSet;
 
 use super::names::{Binding, BindingId, TAG, hide, mentions, regroup, split_tag, untagged};
@@ -22,7 +22,8 @@ pub fn restore(
     originals: &Originals,
 ) -> TokenStream {
     let taken = hidden.iter().map(|id| untagged(&bindings[id.0].name)).collect();
-    Restorer { bindings, hidden, originals, taken }.tokens(tokens, false)
+    let run_time = quote!(::gpu_pipeline::__private).into_iter().collect();
+    Restorer { bindings, hidden, originals, taken, run_time }.tokens(tokens, false)
 }
 
 struct Restorer<'a> {
@@ -31,6 +32,8 @@ struct Restorer<'a> {
     originals: &'a Originals,
     /// The names of the hidden variables, which share one hygiene with the expansion's own.
     taken: FxHashSet<String>,
+    /// What [`RUN_TIME`] stands for.
+    run_time: Vec<TokenTree>,
 }
 
 impl Restorer<'_> {
@@ -53,7 +56,11 @@ impl Restorer<'_> {
             let word = ident.to_string();
             match word.as_str() {
                 RUN_TIME => {
-                    restored.extend(quote_spanned!(ident.span()=> ::gpu_pipeline::__private))
+                    for token in &self.run_time {
+                        let mut token = token.clone();
+                        token.set_span(ident.span());
+                        restored.push(token);
+                    }
                 }
                 CAPTURES | UNSHADOWED => {
                     let Some(TokenTree::Group(arguments)) = tokens.nth(1) else { continue };

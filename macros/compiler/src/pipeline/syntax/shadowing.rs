@@ -3,6 +3,8 @@
 //! Names are resolved here by their text. rustc also heeds `#[cfg]`, and the hygiene of any macro
 //! that wrote the pipeline.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -65,22 +67,33 @@ pub fn refuse_conditional(
 
 /// Items that compile only if each hidden variable really shadows those that it seems to.
 pub fn hygiene_checks(bindings: &[Binding], hidden: &FxHashSet<BindingId>) -> TokenStream {
-    let check = |(inner, outer): (&Binding, BindingId)| {
-        let (inner, outer) = (&inner.name, &bindings[outer.0].name);
-        let check = quote_spanned!(inner.span()=> __rt::shadows(&#outer););
+    // A pattern with a capital letter is likely a constant, which only looks like a variable.
+    let is_variable = |it: &Binding| !it.name.to_string().starts_with(char::is_uppercase);
+    // All that are linked by shadowing must have the hygiene of the first.
+    let (mut firsts, mut others) = (FxHashMap::default(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (inner, binding) in (0..).map(BindingId).zip(bindings) {
+        if !hidden.contains(&inner) || !is_variable(binding) {
+            continue;
+        }
+        for outer in shadowed(bindings, binding) {
+            let first = firsts.get(&outer).copied().unwrap_or(outer);
+            let first = *firsts.entry(inner).or_insert(first);
+            others.entry(first).or_default().extend([inner, outer]);
+            // An earlier hidden one answers for those before it.
+            if hidden.contains(&outer) {
+                break;
+            }
+        }
+    }
+    let check = |(first, others): (BindingId, BTreeSet<BindingId>)| {
+        let names = others.into_iter().filter(|id| *id != first).map(|id| &bindings[id.0].name);
+        let uses = names.map(|name| quote_spanned!(name.span()=> __rt::shadows(#name);));
+        let first = &bindings[first.0].name;
+        // A name of another hygiene finds the function, and not the variable.
         quote! {
             #[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)]
-            const _: () = { let #outer = false; let #inner = (); #check };
+            const _: () = { fn #first() {} let #first = (); #(#uses)* };
         }
     };
-    // A pattern with a capital letter is likely a constant, which only looks like a variable.
-    let is_variable = |it: &&Binding| !it.name.to_string().starts_with(char::is_uppercase);
-    // An earlier hidden one answers for those before it.
-    let pairs = each_hidden(bindings, hidden).filter(is_variable).flat_map(|inner| {
-        let mut is_answered = false;
-        shadowed(bindings, inner)
-            .take_while(move |id| !std::mem::replace(&mut is_answered, hidden.contains(id)))
-            .map(move |outer| (inner, outer))
-    });
-    pairs.map(check).collect()
+    others.into_iter().map(check).collect()
 }

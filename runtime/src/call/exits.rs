@@ -1,0 +1,60 @@
+//! What a step leaves with its call, so that the expansion need not hold it.
+//!
+//! rustc's work on a long pipeline is mostly on destructors and on `?`. So the call owns the memory
+//! that a step names until the step is recorded, and it keeps a step's error until the function
+//! returns it.
+
+use std::mem::ManuallyDrop;
+
+use super::recorder::Recorder;
+use super::{Call, Site};
+use crate::base::error::{Error, Result};
+use crate::tracking::view::Region;
+
+impl Call<'_> {
+    /// Makes the call the owner of a region's memory, until it has next recorded a step.
+    ///
+    /// # Safety
+    ///
+    /// The result is not used after that, and is never dropped.
+    #[inline]
+    pub(crate) unsafe fn keep_for_step(&self, region: Region) -> ManuallyDrop<Region> {
+        let region = ManuallyDrop::new(region);
+        if let Some(owner) = &region.owner {
+            // SAFETY: this takes the region's count of the `Arc`, which the region never gives up.
+            self.lent.borrow_mut().push(unsafe { std::ptr::read(owner) });
+        }
+        region
+    }
+
+    /// Records a step that has views, and lets go of their memory.
+    #[track_caller]
+    #[inline]
+    pub(super) fn record_step<T>(
+        &self,
+        action: impl FnOnce(&mut Recorder, Site) -> Result<T>,
+    ) -> Result<T> {
+        let result = self.record(action);
+        self.release_lent();
+        result
+    }
+
+    #[inline]
+    pub(super) fn release_lent(&self) {
+        let mut lent = self.lent.borrow_mut();
+        while lent.pop().is_some() {}
+    }
+}
+
+/// Whether a step has failed. If so, the function returns its [`failure`] at once.
+#[inline]
+pub fn fails(call: &Call<'_>, step: Result<()>) -> bool {
+    step.map_err(|error| call.failure.replace(Some(error))).is_err()
+}
+
+/// What `?` would have returned for the step that [`fails`].
+#[cold]
+#[track_caller]
+pub fn failure<T, E: From<Error>>(call: &Call<'_>) -> Result<T, E> {
+    Err(call.failure.take().expect("a step has just failed").into())
+}

@@ -42,13 +42,13 @@ pub fn same<'f, F>(meant: &'f F, _written: &F) -> &'f F {
                name, and the proof cannot tell them apart",
     label = "rename one of them"
 )]
-pub trait Later {}
+pub trait Later: Copy {}
 
 #[diagnostic::do_not_recommend]
 impl Later for () {}
 
 /// Compiles only if a name means the variable that it seems to.
-pub const fn shadows<T: Later + Copy>(_: T) {}
+pub const fn shadows<T: Later>(_: T) {}
 
 /// An argument of `run` that is spelt like a number.
 #[diagnostic::on_unimplemented(

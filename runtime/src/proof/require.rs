@@ -18,7 +18,7 @@ pub fn has_fields<Verdict: Struct<T>, T: ?Sized>(_: Answer<Verdict, T>) {}
     message = "[escape] the proof cannot follow `{T}` to an element or a range: it indexes only an \
                array, slice, `Vec` or `VecDeque` that is a parameter or is owned by a variable",
     label = "this is not one of those",
-    note = "to use any other element, bind it first, as in `let found = map.get(key).unwrap();`",
+    note = "to use any other element, bind it first, as in `let found = map.get(key).unwrap();`, or loop over `map.values()`",
     note = "a range of a `Device` is written in the step: `let part = a..b;`, then `&x[part.clone()]`"
 )]
 pub trait List<T: ?Sized> {}

@@ -175,3 +175,70 @@ fn a_users_method_that_is_spelt_like_a_numbers_runs_on_every_trip() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn a_parameter_with_a_field_has_its_own_index() -> Result<()> {
+    struct Reversed([Device<u32>; 2]);
+
+    impl std::ops::Index<usize> for Reversed {
+        type Output = Device<u32>;
+
+        fn index(&self, at: usize) -> &Device<u32> {
+            &self.0[1 - at]
+        }
+    }
+
+    #[gpu_pipeline(auto)]
+    fn read(gpu: &Gpu, pair: &mut Reversed, y: &mut Device<u32>) -> Result<()> {
+        gpu.fill(&mut pair.0[1], 5);
+        gpu.copy(&pair[0], &mut y);
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        let mut y = gpu.zeros(1)?;
+        read(&gpu, &mut Reversed([gpu.zeros(1)?, gpu.zeros(1)?]), &mut y)?;
+        assert_eq!(y.to_vec()?, [5]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_loop_goes_through_a_map_in_a_field() -> Result<()> {
+    struct Tables {
+        by_key: HashMap<u32, Device<u32>>,
+    }
+
+    #[gpu_pipeline]
+    fn total(gpu: &Gpu, tables: &mut Tables, y: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        for (key, table) in &mut tables.by_key {
+            s.launch(bump(&mut table, *key), 1);
+            s.launch(gather(&table, &mut y), 1);
+        }
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn overlapped(
+        gpu: &Gpu,
+        tables: &Tables,
+        y: &mut Device<u32>,
+        z: &mut Device<u32>,
+    ) -> Result<()> {
+        let (s, t) = (gpu.stream(), gpu.stream());
+        t.fill(&mut z, 1);
+        for table in tables.by_key.values() {
+            s.launch(gather(&table, &mut y), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let by_key = HashMap::from([(1, gpu.upload(&[10])?), (2, gpu.upload(&[20])?)]);
+    let (mut tables, mut y) = (Tables { by_key }, gpu.zeros(1)?);
+    total(&gpu, &mut tables, &mut y)?;
+    overlapped(&gpu, &tables, &mut y, &mut gpu.zeros(1)?)?;
+    assert_eq!(y.to_vec()?, [66]);
+    Ok(())
+}

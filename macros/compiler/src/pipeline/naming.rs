@@ -10,6 +10,8 @@
 //! could only be one thing: `s.copy(x, y)` is `s.copy(&x, &mut y)`.
 
 use proc_macro2::Ident;
+use rustc_hash::FxHashSet;
+use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprMethodCall};
 
@@ -27,7 +29,10 @@ const MAKERS: &[&str] = &["clone", "collect", "concat", "freeze", "to_owned", "t
 /// Returns whether it has changed anything.
 pub fn name_operands(body: &mut Block, facts: &Facts, bindings: &mut Vec<Binding>) -> bool {
     let known = bindings.len();
-    let mut namer = Namer { facts, bindings, has_marked: false, is_in_segment: false };
+    let mut structs = Structs::default();
+    structs.visit_block(body);
+    let mut namer =
+        Namer { facts, bindings, structs: structs.0, has_marked: false, is_in_segment: false };
     namer.visit_block_mut(body);
     namer.has_marked || bindings.len() > known
 }
@@ -48,9 +53,21 @@ fn is_graph(expr: &Expr) -> bool {
     attributes.iter().any(|it| it.path().is_ident("graph"))
 }
 
+/// The variables whose fields are named, and which so are no lists.
+#[derive(Default)]
+struct Structs(FxHashSet<BindingId>);
+
+impl Visit<'_> for Structs {
+    fn visit_expr_field(&mut self, field: &syn::ExprField) {
+        self.0.extend(variable(&field.base));
+        visit::visit_expr_field(self, field);
+    }
+}
+
 struct Namer<'a> {
     facts: &'a Facts,
     bindings: &'a mut Vec<Binding>,
+    structs: FxHashSet<BindingId>,
     has_marked: bool,
     /// This is under `#[graph]` or in the body of a test on the device, where a lookup cannot be.
     is_in_segment: bool,
@@ -61,7 +78,7 @@ impl Namer<'_> {
     fn replace(&mut self, expr: &mut Expr) -> (Ident, Expr) {
         let id = BindingId(self.bindings.len());
         // No name of the user's holds the tag.
-        let name = Ident::new(&format!("unnamed{TAG}n{}", id.0), hide(Extent::of(expr).start));
+        let name = Ident::new(&format!("unnamed{TAG}n{}", id.0), Extent::of(expr).start);
         self.bindings.push(Binding {
             name,
             changeable: false,
@@ -97,16 +114,16 @@ impl Namer<'_> {
     }
 
     /// Whether this is an element of a parameter whose type is named like no list. The name may be an
-    /// alias of one, so the answer is yes only where the proof has no need to tell elements apart.
+    /// alias of one, so it must have a field, or the proof must have no need to tell elements apart.
     fn is_users_index(&self, expr: &Expr, named: &[BindingId]) -> bool {
         let Expr::Index(element) = expr else { return false };
         let Some(id) = variable(&element.expr) else { return false };
         let streams = self.facts.handles.values().filter(|it| it.is_stream).map(|it| it.count());
+        let needs_no_elements =
+            !self.facts.is_auto && streams.sum::<usize>() <= 1 && !self.facts.swapped.contains(&id);
         self.facts.parameters.get(&id).is_some_and(|it| it.has_users_type() && !it.out)
             && !self.facts.is_range(&element.index)
-            && !self.facts.is_auto
-            && streams.sum::<usize>() <= 1
-            && !self.facts.swapped.contains(&id)
+            && (needs_no_elements || self.structs.contains(&id))
             && !self.is_in_segment
             && named.iter().filter(|it| **it == id).count() == 1
     }
@@ -310,7 +327,7 @@ impl VisitMut for Namer<'_> {
         let (span, stream) =
             (hide(call.method.span()), is_opened.then(|| self.replace(&mut call.receiver)));
         for (name, value) in self.name_lookups(call, verb).into_iter().rev() {
-            *expr = syn::parse_quote_spanned!(span=> match (#value) { #name => #expr });
+            *expr = syn::parse_quote_spanned!(span=> match (#value) { #[allow(non_snake_case)] #name => #expr });
         }
         if let Some((name, value)) = stream {
             *expr = syn::parse_quote_spanned!(span=> { let #name = #value; #expr });

@@ -118,6 +118,11 @@ fn what_rust_evaluates_in_another_order_or_twice_is_refused() {
 }
 
 #[test]
-fn a_lookup_is_not_moved_before_a_range_that_it_may_change() {
-    check("escape", "a.copy(&x[..«state.len¦n»], &mut state.next());");
+fn a_lookup_is_not_moved_before_a_function_that_it_may_change() {
+    check("unsupported", "let mut f = first; a.run(f(gpu, &state.find(«{ f = second; 0 }¦0»)));");
+}
+
+#[test]
+fn a_closure_that_allocates_keeps_its_cfg() {
+    check("unsupported", "«#[cfg(test)]¦» [1, 2].map(|len| gpu.zeros::<u32>(len));");
 }

@@ -612,10 +612,10 @@ fn may_run(step: &Step, path: &TokenStream, places: &[(usize, &Buffer, Written)]
     let are_plain = places.iter().map(|(_, _, Written { typed, ranges, .. })| {
         if ranges.is_empty() { quote!(__rt::ask!(has_fields, #typed)) } else { quote!(false) }
     });
-    let mut name = private("variant");
-    name.set_span(name.span().located_at(span));
-    let requirement =
-        step.must_be_recorded.then(|| quote_spanned!(span=> __rt::require_recordable(#name);));
+    let name = private("variant");
+    let requirement = step
+        .must_be_recorded
+        .then(|| quote_spanned!(span=> __rt::require_recordable(__rt::first(#name, ()));));
     quote_spanned! {span=>
         let #name = #variant;
         #requirement

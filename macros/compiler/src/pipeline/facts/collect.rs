@@ -58,11 +58,12 @@ pub fn collect(facts: &mut Facts, body: &Block, bindings: &[Binding]) -> Notes {
         deferred: Vec::new(),
         vectors: Vec::new(),
         absent: Vec::new(),
-
+        entries: Vec::new(),
         is_enclosed: false,
         statement: std::ptr::null(),
     };
     collector.visit_block(body);
+    collector.forget_entries();
     collector.notes
 }
 
@@ -86,6 +87,8 @@ struct Collector<'a> {
     deferred: Vec<BindingId>,
     /// Variables that start as `None`, or as a list of that, with their values.
     absent: Vec<(BindingId, Expr)>,
+    /// The variables of each `for (key, value) in &owner.field`.
+    entries: Vec<[Vec<BindingId>; 2]>,
     /// Variables that seem to be `Vec`s.
     vectors: Vec<BindingId>,
     /// This is in a closure or a macro, which may keep what it names.
@@ -255,6 +258,24 @@ impl Collector<'_> {
         variable(list).is_none_or(|id| !self.facts.others.contains(&id))
     }
 
+    /// A field whose items are pairs may be a map. On one stream the proof has no need to tell its
+    /// values apart, so they are left untraced.
+    fn forget_entries(&mut self) {
+        let streams = self.facts.handles.values().filter(|it| it.is_stream).map(|it| it.count());
+        if self.facts.is_auto || streams.sum::<usize>() > 1 {
+            return;
+        }
+        let Notes { marked, borrows, .. } = &mut self.notes;
+        for [key, value] in &self.entries {
+            let is_key = |(place, _): &(Expr, Leaf)| {
+                Path::of(place).is_some_and(|path| key.contains(&path.base))
+            };
+            if !marked.iter().any(is_key) {
+                borrows.retain(|it| !it.variables.iter().any(|(id, _)| value.contains(id)));
+            }
+        }
+    }
+
     fn demand(&mut self, number: &Expr, is_usize: bool) {
         self.notes.demanded.push((number.clone(), is_usize));
     }
@@ -291,6 +312,11 @@ impl Collector<'_> {
                 } else if let Some(names) =
                     source.pattern.and_then(destructure).filter(|_| self.may_be_list(list))
                 {
+                    if let (Some(Pat::Tuple(pair)), Expr::Field(_)) = (source.pattern, bare(list))
+                        && let [key, value] = Vec::from_iter(&pair.elems)[..]
+                    {
+                        self.entries.push([mentions(key), mentions(value)]);
+                    }
                     self.borrow(list, *borrow, size.is_none(), names);
                 }
             }

@@ -92,7 +92,7 @@ pub fn hygiene_checks(bindings: &[Binding], hidden: &FxHashSet<BindingId>) -> To
         // A name of another hygiene finds the function, and not the variable.
         quote! {
             #[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)]
-            const _: () = { fn #first() {} let #first = (); #(#uses)* };
+            const _: () = { fn #first() -> bool { false } let #first = (); #(#uses)* };
         }
     };
     others.into_iter().map(check).collect()

@@ -234,10 +234,12 @@ impl Emitter<'_> {
         }
         // Most of a long pipeline is these steps, so they have the form that costs rustc least.
         let is_common = matches!(step.verb, Verb::Launch | Verb::Copy | Verb::Fill);
+        // A `?` in the arguments makes a temporary that would outlive those of later buffers.
+        let may_be_temporary = is_common && !step.may_be_recorded && step.may_be_buffers.is_empty();
         let (mut windows, mut waits) = (Vec::new(), Vec::new());
         for (at, buffer, place) in &places {
             holes[*at] = match buffer.role {
-                Role::View => self.view(buffer, place, &mut lends, &mut waits, is_common),
+                Role::View => self.view(buffer, place, &mut lends, &mut waits, may_be_temporary),
                 Role::Reference(_) | Role::Receiver => {
                     self.reference(step, buffer, place, stream, &mut lends, &mut windows)
                 }

@@ -22,7 +22,7 @@ const STRIKE: u8 = 3;
 const SAMPLING: u8 = 23;
 
 /// Where a gap is, at its site.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::call) enum Gap {
     /// It is known to be part of a `run`, and so is taken for short at first.
     InRun,
@@ -33,7 +33,8 @@ pub(in crate::call) enum Gap {
     AfterPlainCall,
 }
 
-type Key = (usize, Gap);
+/// A site's address, whose low bits are free, plus the gap.
+type Key = usize;
 
 #[derive(Default)]
 pub(super) struct Gaps {
@@ -97,6 +98,7 @@ impl Gaps {
     }
 }
 
+#[inline]
 fn key(gap: Gap, site: Site) -> Key {
-    (std::ptr::from_ref(site).addr(), gap)
+    std::ptr::from_ref(site).addr() + gap as usize
 }

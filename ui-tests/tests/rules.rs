@@ -41,7 +41,9 @@ fn no_message_of_the_macros_names_anything_that_it_generated() {
             for headline in text.lines().filter(is_ours) {
                 assert!(!headline.contains("__"), "{headline}");
             }
-            assert!(!text.contains("__gp_"), "{}", path.display());
+            for generated in ["__gp_", "no_companion", "no_out_parameter"] {
+                assert!(!text.contains(generated), "{}", path.display());
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ pub use lend::{
 pub use making::*;
 pub use number::*;
 pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
-pub use rivals::{Standard, standard};
+pub use rivals::standard;
 pub use scalar::*;
 pub use slices::*;
 pub use typed::*;
@@ -85,12 +85,18 @@ pub fn check_companion<Companion>(function: &str) -> crate::Result<()> {
 
 /// Stands in for the companion of a function that has none.
 pub mod no_companion {
-    pub use Callee::__Recordable;
+    pub use nothing as __Recordable;
 
-    /// Implements nothing, and names no `Result`.
-    pub enum Callee {
-        __Recordable(std::marker::PhantomData<()>),
-    }
+    /// Has no variant to import.
+    pub enum Callee {}
+
+    /// Names no `Result`, and gives a type that means nothing in an error's text.
+    pub fn nothing(_: std::marker::PhantomData<()>) {}
+}
+
+/// The same where only the type is asked about.
+pub mod no_out_parameter {
+    pub type Callee = ();
 }
 
 /// States requirements on the types of places, in code that never runs and so borrows nothing.

@@ -2,7 +2,7 @@
 //!
 //! The proof follows those methods, and the expansion calls the standard ones. Plain Rust prefers a
 //! trait's method on the `Vec`, the array or a pointer to it. So dead code calls the method on each
-//! type that Rust would try, with [`Standard`] in scope, and a second trait makes that ambiguous.
+//! type that Rust would try, with a trait of its own in scope, and a second trait makes that ambiguous.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
@@ -11,20 +11,6 @@ use std::sync::Arc;
 use super::never;
 use super::probe::Probe;
 use crate::{Device, Frozen, Pinned};
-
-/// The methods of lists that a pipeline's proof follows.
-#[allow(clippy::wrong_self_convention, reason = "each must tie with a method of any receiver")]
-pub trait Standard: Sized {
-    fn len(self) {}
-    fn is_empty(self) {}
-    fn iter(self) {}
-    fn iter_mut(self) {}
-    fn chunks(self, _: usize) {}
-    fn chunks_mut(self, _: usize) {}
-    fn swap(self, _: usize, _: usize) {}
-}
-
-impl<T> Standard for T {}
 
 /// A standard collection or a buffer, behind any standard pointers.
 pub trait Collection {}
@@ -68,9 +54,18 @@ impl<Rule, T: Collection + ?Sized> Probe<Rule, T> {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __gpu_pipeline_standard {
+    (@declare swap) => { fn swap(self, _: ::core::primitive::usize, _: ::core::primitive::usize) {} };
+    (@declare chunks) => { fn chunks(self, _: ::core::primitive::usize) {} };
+    (@declare chunks_mut) => { fn chunks_mut(self, _: ::core::primitive::usize) {} };
+    (@declare $method:ident) => { fn $method(self) {} };
     ($list:expr, $method:ident $arguments:tt) => {
         $crate::__private::types! {
-            use $crate::__private::Standard as _;
+            // rustc's error prints this trait's path, so it is local, and its name is the advice.
+            #[allow(dead_code)]
+            trait RenameTheOtherMethod: ::core::marker::Sized {
+                $crate::__private::standard!(@declare $method);
+            }
+            impl<AnyList> RenameTheOtherMethod for AnyList {}
             let probe = $crate::__private::Parameter::probe(&$list);
             $crate::__private::standard!(@probe, $method $arguments);
             let probe = probe.peel();

@@ -66,6 +66,50 @@ fn a_callee_with_no_effect_stays_on_the_device() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_body_with_run_may_compute_with_any_type() -> Result<()> {
+    #[derive(Clone, Copy)]
+    struct Noted(u32);
+
+    impl std::ops::Mul<u32> for Noted {
+        type Output = u32;
+
+        fn mul(self, factor: u32) -> u32 {
+            note_call();
+            self.0 * factor
+        }
+    }
+
+    macro_rules! scaled {
+        ($gpu:expr, $type:ident, $value:expr) => {{
+            #[gpu_pipeline]
+            fn repeat(gpu: &Gpu, go: &mut Device<u32>, by: $type) -> Result<Device<u32>> {
+                let s = gpu.stream();
+                let (mut x, mut y) = (gpu.zeros::<u32>(4), gpu.zeros::<u32>(1));
+                let threads = x.len();
+                while s.test(&go) {
+                    s.launch(bump(&mut x, by * 2), threads);
+                    s.run(sum(gpu, &x, &mut y));
+                    s.launch(count_down(&mut go), 1);
+                }
+                Ok(y)
+            }
+
+            let mut go = $gpu.upload(&[3])?;
+            let waits = $gpu.stats().host_waits;
+            let total = repeat(&$gpu, &mut go, $value)?;
+            let has_waited = $gpu.stats().host_waits > waits;
+            (total.to_vec()?[0], CALLS.take(), has_waited)
+        }};
+    }
+
+    for gpu in gpus().take(4) {
+        assert_eq!(scaled!(gpu, Noted, Noted(5)), (120, 3, true));
+        assert_eq!(scaled!(gpu, u32, 5), (120, 0, false));
+    }
+    Ok(())
+}
+
 #[gpu_pipeline]
 fn noisy(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
     let s = gpu.stream();

@@ -312,7 +312,7 @@ impl VisitMut for Namer<'_> {
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         let outer = self.is_in_segment;
-        self.is_in_segment |= Segment::is_device_test(self.facts, expr) || is_graph(expr);
+        self.is_in_segment |= Segment::stays_on_device(self.facts, expr, false) || is_graph(expr);
         visit_mut::visit_expr_mut(self, expr);
         self.is_in_segment = outer;
         let is_command = self.facts.command(expr).is_some();

@@ -63,7 +63,7 @@ impl Builder<'_> {
         })
     }
 
-    /// An `if` or a loop of which `Segment::is_device_test` holds.
+    /// An `if` or a loop of which `Segment::stays_on_device` holds.
     pub(super) fn device_test(&mut self, expr: &Expr) -> tree::Expr {
         let (condition, stmts, braces) = match expr {
             Expr::If(it) => (&*it.cond, &it.then_branch.stmts[..], it.then_branch.brace_token),

@@ -281,9 +281,11 @@ impl Builder<'_> {
         if let Some(attribute) = inner_cfg(inner).filter(|_| is_followed) {
             return tree::Expr::Refused(self.refuse(Code::Unsupported, attribute, CONDITIONAL));
         }
+        let is_demanded = self.here.within.graph || self.here.within.device_test;
         match inner {
             Expr::If(_) | Expr::While(_) | Expr::Loop(_)
-                if want == Want::Plain && Segment::is_device_test(self.facts, inner) =>
+                if want == Want::Plain
+                    && Segment::stays_on_device(self.facts, inner, is_demanded) =>
             {
                 self.device_test(inner)
             }

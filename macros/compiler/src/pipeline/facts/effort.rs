@@ -125,7 +125,7 @@ fn owner(call: &syn::ExprCall) -> Option<String> {
     Some(function.path.segments.iter().nth_back(1)?.ident.to_string())
 }
 
-fn is_grid(expr: &Expr) -> bool {
+pub(super) fn is_grid(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::MethodCall(call) => is_grid(&call.receiver),
         Expr::Call(call) => owner(call).is_some_and(|name| name == "Grid"),

@@ -6,6 +6,7 @@ mod collect;
 mod depths;
 pub mod effort;
 mod events;
+pub mod evident;
 mod gpus;
 pub mod inert;
 mod numbers;
@@ -67,6 +68,8 @@ pub struct Facts {
     pub results: FxHashSet<BindingId>,
     /// Those that it gives a literal, a cast, or what an operator computes.
     pub computed: FxHashSet<BindingId>,
+    /// Those of either kind whose value is visibly a number or a grid.
+    pub evident: FxHashSet<BindingId>,
     /// Variables that hold a range.
     pub ranges: FxHashSet<BindingId>,
     /// Variables that hold the array that `split` returns.
@@ -165,6 +168,7 @@ impl Facts {
         buffers::find(&mut facts, &notes);
         buffers::find_temporaries(&mut facts, &notes, bindings);
         numbers::find(&mut facts, &notes, bindings);
+        evident::find(&mut facts, &notes);
         untraced::find(&mut facts, &notes, &function.block, bindings);
         facts
     }

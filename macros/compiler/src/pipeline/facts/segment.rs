@@ -4,6 +4,7 @@ use syn::visit::Visit;
 use syn::{Block, Expr, Stmt};
 
 use super::effort::{host_parts, is_slight, source_parts};
+use super::evident::is_doubtful;
 use super::inert::is_inert;
 use super::recordable::is_plain_run;
 use crate::pipeline::facts::Facts;
@@ -77,8 +78,13 @@ impl<'a> Segment<'a> {
         Self { facts, own: None, loops: 0 }.statement(expr)
     }
 
+    /// Whether a test stays on the device. Where that `is_demanded`, rustc may refuse its body.
+    pub fn stays_on_device(facts: &'a Facts, expr: &'a Expr, is_demanded: bool) -> bool {
+        Self::is_device_test(facts, expr) && (is_demanded || !is_doubtful(facts, expr))
+    }
+
     /// Whether a loop or an `if` tests a flag on the device and needs nothing of the host.
-    pub fn is_device_test(facts: &'a Facts, expr: &'a Expr) -> bool {
+    fn is_device_test(facts: &'a Facts, expr: &'a Expr) -> bool {
         let mut body = Self { facts, own: Some(Vec::new()), loops: 0 };
         let is_test = |condition: &Expr| {
             facts

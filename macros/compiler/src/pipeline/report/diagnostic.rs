@@ -124,7 +124,7 @@ impl Diagnostic {
         // The import brings the function's companion type if it has one; the glob's stands in if not.
         quote! {{
             #[allow(unused_imports)]
-            use { __rt::no_companion::*, #callee as Callee };
+            use { __rt::no_out_parameter::*, #callee as Callee };
             #declaration
             #[diagnostic::do_not_recommend]
             impl<T: __rt::OutAt<#position>> Proved for T {}

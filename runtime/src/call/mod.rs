@@ -127,7 +127,9 @@ impl<'g> Call<'g> {
             }
             let is_recorded = recorder.streams.is_in_body();
             // A body's steps must all be on the `Gpu` that tests.
-            if is_recorded && recorder.streams.lanes.len() > 1 {
+            let is_elsewhere = recorder.streams.lanes.len() > 1;
+            let is_deep = call.joined.as_ref().is_some_and(|it| it.depth() > recordable::DEEPEST);
+            if is_recorded && (is_elsewhere || is_deep) {
                 return Err(recordable::needs_host());
             }
             Ok((recorder.streams.work, is_recorded))

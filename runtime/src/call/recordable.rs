@@ -10,6 +10,10 @@ use std::marker::PhantomData;
 use super::Call;
 use crate::base::error::{Error, Result};
 
+/// The most calls that a recorded one may be inside. Recording takes every branch, so a recursion
+/// that a flag ends would otherwise never end.
+pub(super) const DEEPEST: u32 = 8;
+
 /// The type with the name of a pipeline that can be recorded.
 #[diagnostic::on_unimplemented(
     message = "[unsupported] this keeps the `#[graph]` from being one graph, because the host must \

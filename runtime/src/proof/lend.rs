@@ -148,6 +148,19 @@ impl<Rule> Lender<Rule> {
         Lent { region: unsafe { call.keep_for_step(place.region(name)) }, marker: PhantomData }
     }
 
+    /// Fails if [`Lent::range`] would, before a later argument of the step has its effects.
+    #[track_caller]
+    pub fn check_range<Via, T, Side>(
+        place: &(impl Reach<Rule, Via, T, Side> + ?Sized),
+        range: &impl Bounds,
+        name: &'static str,
+    ) -> Result<()> {
+        match place.region(name).extent.bytes.checked_div(size_of::<T>()) {
+            Some(len) => items(range, len, name).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Lends a buffer for one step to write.
     #[inline]
     pub fn lend_mut<Via, T, Side>(

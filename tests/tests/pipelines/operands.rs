@@ -242,3 +242,66 @@ fn a_loop_goes_through_a_map_in_a_field() -> Result<()> {
     assert_eq!(y.to_vec()?, [66]);
     Ok(())
 }
+
+#[test]
+fn a_bad_range_fails_before_a_later_value_is_computed() -> Result<()> {
+    #[gpu_pipeline]
+    fn add(gpu: &Gpu, x: &mut Device<u32>, end: usize) -> Result<()> {
+        let s = gpu.stream();
+        s.launch(bump(&mut x[..end], tick()), 4);
+        s.fill(&mut x[..end + 1], tick());
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    for (end, ticks) in [(9, 0), (4, 1), (3, 2)] {
+        TICKS.set(0);
+        assert_eq!(add(&gpu, &mut gpu.zeros(4)?, end).is_ok(), end == 3);
+        assert_eq!(TICKS.get(), ticks);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_field_is_read_before_a_users_index_runs() -> Result<()> {
+    struct Reading {
+        digit: u32,
+    }
+    struct Meter;
+    struct Table(Device<u32>);
+
+    impl std::ops::Deref for Meter {
+        type Target = Reading;
+
+        fn deref(&self) -> &Reading {
+            if TICKS.get() == 0 { &Reading { digit: 1 } } else { &Reading { digit: 2 } }
+        }
+    }
+
+    impl std::ops::Index<(u8, u8)> for Table {
+        type Output = Device<u32>;
+
+        fn index(&self, _: (u8, u8)) -> &Device<u32> {
+            &self.0
+        }
+    }
+
+    impl std::ops::IndexMut<(u8, u8)> for Table {
+        fn index_mut(&mut self, _: (u8, u8)) -> &mut Device<u32> {
+            found(&mut self.0)
+        }
+    }
+
+    #[gpu_pipeline]
+    fn write(gpu: &Gpu, meter: &Meter, table: &mut Table) -> Result<()> {
+        gpu.stream().launch(digits(meter.digit, 0, &mut table[(0, 0)]), 1);
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut table = Table(gpu.zeros(1)?);
+    TICKS.set(0);
+    write(&gpu, &Meter, &mut table)?;
+    assert_eq!(table.0.to_vec()?, [10]);
+    Ok(())
+}

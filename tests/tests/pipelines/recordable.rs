@@ -184,3 +184,24 @@ fn a_callee_fails_only_if_its_body_is_taken() -> Result<()> {
     assert_eq!(maybe(&gpu, &no, &yes).unwrap_err().to_string(), "refused");
     Ok(())
 }
+
+#[test]
+fn a_flag_may_end_a_recursion() -> Result<()> {
+    #[gpu_pipeline(recordable)]
+    fn descend(gpu: &Gpu, go: &mut Device<u32>, calls: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            s.launch(count_down(&mut go), 1);
+            s.launch(bump(&mut calls, 1), 1);
+            s.run(descend(gpu, &mut go, &mut calls));
+        }
+        Ok(())
+    }
+
+    for (gpu, depth) in gpus().zip([0, 3, 12]) {
+        let (mut go, mut calls) = (gpu.upload(&[depth])?, gpu.zeros(1)?);
+        descend(&gpu, &mut go, &mut calls)?;
+        assert_eq!(calls.to_vec()?, [depth]);
+    }
+    Ok(())
+}

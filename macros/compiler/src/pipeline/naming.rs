@@ -18,7 +18,7 @@ use syn::{Block, Expr, ExprMethodCall};
 use super::facts::Facts;
 use super::facts::effort::is_slight;
 use super::facts::segment::Segment;
-use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
+use super::syntax::form::{Verb, any_part, has_macro, is_constructor, is_key};
 use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
 use super::syntax::path::{Mark, Path, may_overlap};
 use super::syntax::text::{Extent, text};
@@ -159,8 +159,12 @@ impl Namer<'_> {
                 // Rust would stop at a bad index, before any effect of the lookup's.
                 let may_fail = path.indices().any(|it| !self.facts.is_range(it))
                     && self.facts.handle(operand).is_none();
+                let is_users = |part: &Expr| {
+                    matches!(part, Expr::Index(it) if is_key(&it.index)
+                        && !matches!(bare(&it.index), Expr::Reference(_) | Expr::Lit(_)))
+                };
                 (is_fixed || !self.meets(&path, lookup))
-                    && (!may_fail || is_slight(self.facts, lookup))
+                    && (!may_fail || is_slight(self.facts, lookup) && !any_part(lookup, is_users))
                     && path.indices().all(|it| self.is_steady(it, lookup))
             }
             _ => self.facts.gpu(operand).is_some() || self.is_steady(operand, lookup),
@@ -176,8 +180,8 @@ impl Namer<'_> {
             }
             (_, Some(path)) if path.indices().next().is_none() => {
                 let is_fixed = path.hops.is_empty() && !self.bindings[path.base.0].changeable;
-                // A field may be behind a user's `Deref`, which any call could affect.
-                let is_apart = path.hops.is_empty() || is_slight(self.facts, lookup);
+                // A field may be behind a user's `Deref`, and any lookup may run a user's code.
+                let is_apart = path.hops.is_empty();
                 is_fixed || is_apart && !mentions(lookup).contains(&path.base) && !has_macro(lookup)
             }
             _ => false,

@@ -213,3 +213,24 @@ fn any_event_of_a_list_that_was_filled_after_a_step_is_after_it() {
         &format!("{list} for i in «1¦0»..x.len() {{ marks[i] = a.record(); }} {wait}"),
     );
 }
+
+#[test]
+fn an_event_that_is_asked_after_a_comparison_orders_the_host() {
+    let start = "a.copy(&x, &mut h); let e = a.record();";
+    for test in [
+        "if n == 1 «||¦&&» e.is_ready() { show(h[0]); }",
+        "if n == 1 «&&¦||» !e.is_ready() { note(); } else { show(h[0]); }",
+    ] {
+        check("host-access", &format!("{start} {test}"));
+    }
+}
+
+#[test]
+fn a_swap_of_buffers_passes_no_reference() {
+    check(
+        "write-after-write",
+        "let (mut p, mut q, mut r) = (gpu.zeros(n), gpu.zeros(n), gpu.zeros(n));
+         a.fill(&mut «p¦r», 1); let found = pick(&mut p, &mut q); b.fill(&mut found, 2);
+         swap(&mut p, &mut r);",
+    );
+}

@@ -8,6 +8,7 @@ use syn::spanned::Spanned;
 use super::Builder;
 use super::handle::method;
 use crate::order::ir::{Memory, Mode};
+use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::facts::recordable::is_free_function;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
@@ -160,6 +161,9 @@ impl Builder<'_> {
             has_unseen_buffers: false,
             is_captured: command.verb == Verb::Call && self.here.within.graph,
             may_be_recorded: self.here.within.device_test || self.here.within.callers_body,
+            calls_host: !command_parts(self.facts, command)
+                .iter()
+                .all(|it| is_slight(self.facts, it)),
             must_be_recorded: self.here.within.device_test && self.here.within.graph,
         };
         self.counts.steps += 1;

@@ -209,7 +209,12 @@ impl Emitter<'_> {
                         let held = self.hold(&mut sequence, holder);
                         lends.extend(quote!(__rt::first(#held, ());));
                     }
-                    places.push((at, &**buffer, self.buffer(buffer, &mut sequence)));
+                    let written = self.buffer(buffer, &mut sequence);
+                    if matches!(buffer.role, Role::View) && step.calls_host && Some(at) < last_code
+                    {
+                        self.check_range(&buffer.place, &written, &mut sequence);
+                    }
+                    places.push((at, &**buffer, written));
                     TokenStream::new()
                 }
             });
@@ -302,6 +307,14 @@ impl Emitter<'_> {
         let call = followed_by(call, &after);
         // The views borrow variables or temporaries of this block, and so end with the step.
         sequence.around(quote!({ #lends #call }))
+    }
+
+    /// Makes a bad range an error before the later arguments are evaluated.
+    fn check_range(&mut self, place: &Place, written: &Written, sequence: &mut Sequence) {
+        let Some(range) = written.ranges.first() else { return };
+        let (rule, code, text) = (written.rule(), &written.code, Literal::string(&place.text));
+        let check = quote_spanned!(hide(place.at.start)=> __rt::#rule::check_range(&#code, &#range, #text)?);
+        self.hold_derived(sequence, &check);
     }
 
     /// Evaluates a buffer's indices.

@@ -145,8 +145,22 @@ impl Search<'_> {
                 });
                 it.arms.iter().for_each(|arm| self.statement(&arm.body));
             }
+            other if self.swaps_buffers(other) => {}
             other => self.join(|named| named.visit_expr(other)),
         }
+    }
+
+    /// Whether this swaps two traced buffers, which passes no reference from one to the other.
+    fn swaps_buffers(&self, expr: &Expr) -> bool {
+        let is_buffer = |operand: &Expr| {
+            self.facts.swap_operand(operand).and_then(Path::of).is_some_and(|path| {
+                let (root, shape) = self.facts.shape(&path);
+                self.facts.is_buffer(root, &shape)
+                    && !self.candidates.contains(&root)
+                    && path.base == root
+            })
+        };
+        form::call_of(expr, "swap", 2).is_some_and(|call| call.args.iter().all(is_buffer))
     }
 
     /// Notes that a pattern's variables get their values from `value`.

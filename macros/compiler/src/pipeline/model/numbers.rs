@@ -391,12 +391,22 @@ impl Modeller<'_> {
     /// effect, `first` in a form that has the same answer when it is tested again.
     pub(super) fn only_if(&mut self, first: Cond, second: &Condition) -> (Cond, Cond) {
         let (site, mut value) = (self.site(), Cond::Unknown);
+        let start = self.next_flag();
         let then = self.nested(|this| value = this.condition(second));
+        let flags = (start.0..self.next_flag().0).map(FlagId);
         if then.is_empty() {
             return (first, value);
         }
         let cond = self.decided(first);
-        self.put(site, Op::If { cond: cond.clone(), then, otherwise: Vec::new() });
+        // Where `second` is skipped, its new flags mean nothing. If they are false there, a true one
+        // shows by itself that its event was waited for.
+        let otherwise = self.nested(|this| {
+            for flag in flags {
+                this.push(Op::Decide(flag));
+                this.fail_if(Cond::Flag(flag));
+            }
+        });
+        self.put(site, Op::If { cond: cond.clone(), then, otherwise });
         (cond, value)
     }
 
@@ -411,8 +421,12 @@ impl Modeller<'_> {
         }
     }
 
+    fn next_flag(&self) -> FlagId {
+        FlagId(self.tree.tables.flags.len() as u32 + self.values.extra_flags)
+    }
+
     fn new_flag(&mut self) -> FlagId {
-        let flag = FlagId(self.tree.tables.flags.len() as u32 + self.values.extra_flags);
+        let flag = self.next_flag();
         self.values.extra_flags += 1;
         self.push(Op::Decide(flag));
         flag

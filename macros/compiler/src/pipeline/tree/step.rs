@@ -146,6 +146,8 @@ pub struct Step {
     pub may_be_recorded: bool,
     /// It is in such a body under `#[graph]`.
     pub must_be_recorded: bool,
+    /// Some argument seems to call a user's function.
+    pub calls_host: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -124,7 +124,9 @@ pub mod __private {
     pub use crate::call::diagram::diagram;
     pub use crate::call::exits::{fails, failure};
     pub use crate::call::origin::{Origin, declared};
-    pub use crate::call::recordable::{Recordable, keep_failure, may_run, require_recordable};
+    pub use crate::call::recordable::{
+        Declared, Recordable, keep_failure, may_run, require_recordable,
+    };
     pub use crate::call::window::Window;
     pub use crate::call::{Call, Control, Form, Guard, Info, Marked};
     pub use crate::interop::foreign::expansion as foreign;

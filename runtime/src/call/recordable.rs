@@ -22,6 +22,17 @@ pub(super) const DEEPEST: u32 = 8;
 )]
 pub trait Recordable {}
 
+/// What a callee's name means as a type.
+pub trait Declared {
+    /// The path that the pipeline has if it is an item of a module, and not of a block.
+    const PATH: &str;
+}
+
+/// The stand-in for a function that cannot be recorded.
+impl Declared for () {
+    const PATH: &str = "";
+}
+
 /// Requires the variant of such a pipeline.
 pub fn require_recordable<Returns, Companion: Recordable>(
     _: fn(PhantomData<Returns>) -> Companion,
@@ -34,7 +45,7 @@ pub fn require_recordable<Returns, Companion: Recordable>(
 ///
 /// If a body is being recorded, and the call could have an effect.
 #[inline]
-pub fn may_run<Returns: 'static, Companion, F>(
+pub fn may_run<Returns: 'static, Companion: Declared, F>(
     call: &Call<'_>,
     _variant: fn(PhantomData<Returns>) -> Companion,
     function: &F,
@@ -43,6 +54,8 @@ pub fn may_run<Returns: 'static, Companion, F>(
     let is_recordable = || {
         has_plain_arguments
             && TypeId::of::<Returns>() == TypeId::of::<Result<()>>()
+            // The items of all blocks of a function have one path, so there a name proves nothing.
+            && Companion::PATH == std::any::type_name::<Companion>()
             && is_companion::<Companion>(type_name_of_val(function))
     };
     if call.is_in_body() && !is_recordable() { Err(needs_host()) } else { Ok(()) }

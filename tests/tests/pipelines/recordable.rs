@@ -37,26 +37,26 @@ macro_rules! looped {
     }};
 }
 
+#[gpu_pipeline]
+fn square(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    s.run(dot(gpu, &x, &x, &mut y));
+    Ok(())
+}
+
+/// Its new buffer must hold zeros on every trip.
+#[gpu_pipeline(recordable)]
+fn first(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+    let (s, t) = (gpu.stream(), gpu.stream());
+    let mut part = gpu.zeros::<u32>(1);
+    t.launch(gather(&x, &mut part), 1);
+    s.wait(t.record());
+    s.copy(&part, &mut y);
+    Ok(())
+}
+
 #[test]
 fn a_callee_with_no_effect_stays_on_the_device() -> Result<()> {
-    #[gpu_pipeline]
-    fn square(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
-        let s = gpu.stream();
-        s.run(dot(gpu, &x, &x, &mut y));
-        Ok(())
-    }
-
-    /// Its new buffer must hold zeros on every trip.
-    #[gpu_pipeline(recordable)]
-    fn first(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
-        let (s, t) = (gpu.stream(), gpu.stream());
-        let mut part = gpu.zeros::<u32>(1);
-        t.launch(gather(&x, &mut part), 1);
-        s.wait(t.record());
-        s.copy(&part, &mut y);
-        Ok(())
-    }
-
     for gpu in gpus().take(4) {
         assert_eq!(looped!(gpu, sum, 3), (5000 * 6, 0, false));
         assert_eq!(looped!(gpu, sum, 0), (0, 0, false));
@@ -118,6 +118,13 @@ fn noisy(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline]
+fn nested(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    s.run(noisy(gpu, &x, &mut y));
+    Ok(())
+}
+
 /// A function with the name of a module.
 mod wrapped {
     use super::*;
@@ -131,13 +138,6 @@ mod wrapped {
 #[test]
 fn a_callee_with_an_effect_runs_once_for_each_trip() -> Result<()> {
     use wrapped::wrapped;
-
-    #[gpu_pipeline]
-    fn nested(gpu: &Gpu, x: &Device<u32>, #[out] y: &mut Device<u32>) -> Result<()> {
-        let s = gpu.stream();
-        s.run(noisy(gpu, &x, &mut y));
-        Ok(())
-    }
 
     for (gpu, (trips, total)) in gpus().take(4).zip([(3, 30_000), (0, 0)].into_iter().cycle()) {
         assert_eq!(looped!(gpu, noisy, trips), (total, trips, true));
@@ -185,23 +185,42 @@ fn a_callee_fails_only_if_its_body_is_taken() -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline(recordable)]
+fn descend(gpu: &Gpu, go: &mut Device<u32>, calls: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    if s.test(&go) {
+        s.launch(count_down(&mut go), 1);
+        s.launch(bump(&mut calls, 1), 1);
+        s.run(descend(gpu, &mut go, &mut calls));
+    }
+    Ok(())
+}
+
 #[test]
 fn a_flag_may_end_a_recursion() -> Result<()> {
-    #[gpu_pipeline(recordable)]
-    fn descend(gpu: &Gpu, go: &mut Device<u32>, calls: &mut Device<u32>) -> Result<()> {
-        let s = gpu.stream();
-        if s.test(&go) {
-            s.launch(count_down(&mut go), 1);
-            s.launch(bump(&mut calls, 1), 1);
-            s.run(descend(gpu, &mut go, &mut calls));
-        }
-        Ok(())
-    }
-
     for (gpu, depth) in gpus().zip([0, 3, 12]) {
         let (mut go, mut calls) = (gpu.upload(&[depth])?, gpu.zeros(1)?);
         descend(&gpu, &mut go, &mut calls)?;
         assert_eq!(calls.to_vec()?, [depth]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_function_may_shadow_a_pipeline_of_an_outer_block() -> Result<()> {
+    #[gpu_pipeline(recordable)]
+    fn add_up(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+        gpu.stream().run(sum(gpu, &x, &mut y));
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    assert_eq!(looped!(gpu, add_up, 3).0, 30_000);
+    {
+        fn add_up(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+            wrapped::wrapped(gpu, x, y)
+        }
+        assert_eq!(looped!(gpu, add_up, 3), (30_000, 3, true));
     }
     Ok(())
 }

@@ -265,7 +265,15 @@ fn companion(resolved: &Resolved) -> TokenStream {
     let positions = positions.into_iter().map(Literal::usize_unsuffixed);
     let result = resolved.recordable_result();
     let variant = result.map(|it| quote!(__Recordable(::core::marker::PhantomData<#it>)));
-    let recordable = result.map(|_| quote!(impl __rt::Recordable for #name {}));
+    let recordable = result.map(|_| {
+        let last = format!("::{name}");
+        quote! {
+            impl __rt::Recordable for #name {}
+            impl __rt::Declared for #name {
+                const PATH: &'static ::core::primitive::str = ::core::concat!(::core::module_path!(), #last);
+            }
+        }
+    });
     quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]

@@ -27,6 +27,8 @@ pub(super) struct Commands {
     pub awaits: Vec<VecDeque<(usize, Fence)>>,
     /// Where those come from: for each its stream, its step and its first command.
     pub await_steps: Vec<(StreamIndex, usize, usize)>,
+    /// The commands that wait for a record of an earlier segment, each with that record.
+    pub earlier_waits: Vec<(usize, Mark)>,
     /// The launches that fused kernels stand for.
     pub fused_launches: u64,
     /// Whether some kernel loads before it waits.
@@ -96,7 +98,8 @@ pub(super) enum Action {
     Record,
     /// Waits for the record with this index.
     Wait(usize),
-    WaitEarlier(Mark),
+    /// [`Commands::earlier_waits`] has its record.
+    WaitEarlier,
     Test(Test),
 }
 
@@ -161,6 +164,7 @@ impl Commands {
         self.time_slots.clear();
         (self.fused_launches, self.has_early_loads) = (0, false);
         self.await_steps.clear();
+        self.earlier_waits.clear();
         self.structure.clear();
         (self.is_final, self.summary) = (true, None);
     }
@@ -220,7 +224,7 @@ impl Commands {
     /// What it costs the host to issue some commands on streams, in launches.
     pub fn weight(&self, indices: impl IntoIterator<Item = usize>) -> f32 {
         let weigh = |Command { action, repeats, .. }: Command| match action {
-            Action::Record | Action::Wait(_) | Action::WaitEarlier(_) => 0.4 * repeats,
+            Action::Record | Action::Wait(_) | Action::WaitEarlier => 0.4 * repeats,
             Action::Call(_) => 2.0 * repeats,
             // The host reads the flag, and waits for it.
             Action::Test(_) => 4.0 * repeats,
@@ -264,7 +268,7 @@ impl Commands {
                 Action::Timestamp(_) => (9, 0),
                 Action::Record => (4, 0),
                 Action::Wait(record) => (5, record),
-                Action::WaitEarlier(_) => (6, 0),
+                Action::WaitEarlier => (6, 0),
                 Action::Test(test) => {
                     let switches = [test.repeats, test.on_device, test.first_latches];
                     let detail = switches.iter().fold(test.trips.into(), |bits: usize, &switch| {
@@ -285,7 +289,7 @@ impl Commands {
 impl Action {
     pub fn fit(&self) -> Fit {
         match self {
-            Self::Record | Self::Wait(_) | Self::WaitEarlier(_) => Fit::Order,
+            Self::Record | Self::Wait(_) | Self::WaitEarlier => Fit::Order,
             Self::Kernel(_) | Self::Timestamp(_) => Fit::Node,
             Self::Test(Test { on_device: true, .. }) => Fit::Node,
             Self::Call(call) if call.function.capture => Fit::Node,

@@ -76,10 +76,10 @@ impl Issuer {
             self.counters.fused_launches.fetch_add(commands.fused_launches, Relaxed);
         }
         self.points.clear();
-        self.points.extend(commands.list.iter().map(|command| match command.action {
-            Action::WaitEarlier(mark) => self.queues.find_mark(mark),
-            _ => Point::default(),
-        }));
+        self.points.resize(commands.list.len(), Point::default());
+        for &(command, mark) in &commands.earlier_waits {
+            self.points[command] = self.queues.find_mark(mark);
+        }
     }
 
     /// Issues the fences that no command followed, and lets later segments name the records.
@@ -170,7 +170,7 @@ impl Issuer {
                     Ok(())
                 }
                 Action::Wait(record) => self.queues.wait(stream, self.points[record]),
-                Action::WaitEarlier(_) => self.queues.wait(stream, self.points[index]),
+                Action::WaitEarlier => self.queues.wait(stream, self.points[index]),
                 Action::Test(test) => self.interpret(commands, index, test),
             }
         };

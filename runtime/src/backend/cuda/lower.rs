@@ -98,6 +98,7 @@ impl Lowering {
             let outermost = self.open.first().map_or(commands.list.len(), |test| test.0);
             lowered = self.lower_next(segment, &mut fuser, priorities, commands).map_err(|error| {
                 commands.list.truncate(outermost);
+                commands.earlier_waits.retain(|(command, _)| *command < outermost);
                 Refusal { error: error.at(step.site), number: step.number }
             });
         }
@@ -220,7 +221,10 @@ impl Lowering {
             }
             Op::Record => sink.push(Action::Record),
             Op::Wait(record) => sink.push(Action::Wait(self.starts[*record as usize])),
-            Op::WaitEarlier(mark) => sink.push(Action::WaitEarlier(*mark)),
+            Op::WaitEarlier(mark) => {
+                sink.commands.earlier_waits.push((sink.commands.list.len(), *mark));
+                sink.push(Action::WaitEarlier);
+            }
             Op::Await(_) => {
                 sink.commands.await_steps.push((sink.step.stream, index, sink.commands.list.len()));
             }

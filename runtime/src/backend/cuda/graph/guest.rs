@@ -33,7 +33,7 @@ pub(in crate::backend::cuda) fn add_to_capture(
         issuer.sync(stream)?;
     }
     commands.awaits.iter().flatten().try_for_each(|(_, fence)| fence.wait())?;
-    let is_member = |&index: &usize| !matches!(commands.list[index].action, Action::WaitEarlier(_));
+    let is_member = |&index: &usize| !matches!(commands.list[index].action, Action::WaitEarlier);
     let run: Vec<_> = commands.outermost(0..commands.list.len()).filter(is_member).collect();
     let blueprint = Blueprint::of(commands, &run);
     if blueprint.nodes.is_empty() {

@@ -178,7 +178,7 @@ impl Planner<'_> {
                 Action::Wait(record) if streams.contains(&stream) => {
                     leading.extend([index, record])
                 }
-                Action::WaitEarlier(_) if streams.contains(&stream) => leading.extend([index]),
+                Action::WaitEarlier if streams.contains(&stream) => leading.extend([index]),
                 _ if self.is_work(index) || leading.contains(&index) => streams.extend([stream]),
                 _ => {}
             }

@@ -30,7 +30,7 @@ use super::features::Features;
 use super::function::Function;
 use crate::base::error::Result;
 use crate::kernel::launch::Shape;
-use crate::segment::{Op, Segment, StreamIndex};
+use crate::segment::{Op, Segment, Step, StreamIndex};
 
 /// One lane's search for steps to fuse.
 pub(super) struct Fuser {
@@ -162,8 +162,14 @@ impl Fuser {
     #[inline]
     fn may_gain(&mut self, segment: &Segment, step: usize) -> bool {
         let Some(launch) = Launch::at(segment, step) else { return false };
+        let is_before_copy =
+            matches!(segment.steps.get(step + 1), Some(Step { op: Op::Copy { .. }, .. }));
         (segment.steps.len() > 1 || launch.shape.thread_count() >= self.fewest_large())
-            && self.forms.of(launch.kernel).form.is_some()
+            && self
+                .forms
+                .of(launch.kernel)
+                .form
+                .is_some_and(|it| !it.pointwise.has_loop || is_before_copy)
     }
 
     /// Whether it has found a run.

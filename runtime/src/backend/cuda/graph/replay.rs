@@ -176,8 +176,9 @@ impl Replayer {
     ) -> bool {
         let has_earned_build =
             self.time_on_streams * OWN_BUILD_SHARE > self.size as f32 * NODE_BUILD_TIME;
-        let may_build =
-            !self.refused && (terms.is_forced || has_earned_build || lanes_credit.is_positive());
+        // One kernel saves too little to be built on the lane's credit.
+        let has_credit = lanes_credit.is_positive() && !commands.is_one_node();
+        let may_build = !self.refused && (terms.is_forced || has_earned_build || has_credit);
         // A graph for slow kernels is only a little slower for brief ones, but not the other way round.
         if terms.is_brief != self.is_brief && (may_build || !terms.is_brief) {
             self.versions.retain(|version| !version.instance.depends_on_pace);

@@ -223,7 +223,7 @@ pub struct Thread {
     pub(super) local: [usize; 3],
     /// A hash of the calls of helpers and the trips of loops that it is in.
     route: u64,
-    /// See [`Mode`].
+    /// See `Mode`.
     pub mode: Mode,
 }
 

@@ -8,7 +8,7 @@ use std::any::type_name;
 use super::Call;
 use super::foreign::ForeignCall;
 use super::launch::Launch;
-use super::racy::Racy;
+use super::racy::{Racy, RacyBlocks};
 use crate::base::error::{Error, Result};
 
 /// The generated function that has made a launch or a library call.
@@ -48,6 +48,12 @@ impl Work for Launch<'_> {
 impl<const R: usize, const E: u64, const T: usize, const L: u32, const U: usize, const M: u32> Work
     for Racy<'_, R, E, T, L, U, M>
 {
+    fn origin(&self) -> Origin {
+        self.0.origin
+    }
+}
+
+impl<const S: bool, const E: u64, const L: u32, const M: u32> Work for RacyBlocks<'_, S, E, L, M> {
     fn origin(&self) -> Origin {
         self.0.origin
     }

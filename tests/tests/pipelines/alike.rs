@@ -111,3 +111,33 @@ fn a_generic_kernel_is_no_wrapper() -> Result<()> {
     assert_eq!(x.to_vec()?, [1.5]);
     Ok(())
 }
+
+/// Two blocks of it would race, so it returns a type of its own.
+#[gpu_kernel(block = 32)]
+fn add_next_row(y: &mut [u32]) {
+    let i = block::index() * 32 + thread::local();
+    y[i] += y[i + 32];
+}
+
+#[test]
+fn a_kernel_for_one_block_runs_in_every_kind_of_loop() -> Result<()> {
+    #[gpu_pipeline]
+    fn looped(gpu: &Gpu, y: &mut Device<u32>, left: &mut Device<u32>, n: usize) -> Result<()> {
+        let s = gpu.stream();
+        for _ in 0..n {
+            s.launch(add_next_row(&mut y), Grid::blocks(1));
+        }
+        while s.test(&left) {
+            s.launch(add_next_row(&mut y), Grid::blocks(1));
+            s.launch(count_down(&mut left), 1);
+        }
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        let mut y = gpu.upload(&[1; 64])?;
+        looped(&gpu, &mut y, &mut gpu.upload(&[3])?, 5)?;
+        assert_eq!(y.to_vec()?, [[9; 32], [1; 32]].concat());
+    }
+    Ok(())
+}

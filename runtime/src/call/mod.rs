@@ -185,7 +185,6 @@ impl<'g> Call<'g> {
         if self.is_delegating.get() {
             return Ok(());
         }
-
         self.record(|recorder, site| {
             recorder.expose_and_order(site);
             Ok(())

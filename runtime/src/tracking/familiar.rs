@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::backend::Memo;
+use crate::base::sightings::Sightings;
 use crate::faults::Trail;
 use crate::segment::{Op, Segment};
 
@@ -27,7 +28,7 @@ pub(super) struct Familiar {
     /// By fingerprint.
     known: FxHashMap<u64, Box<Known>>,
     /// How often each of the others has come.
-    sightings: FxHashMap<u64, u8>,
+    sightings: Sightings<MOST_SIGHTED>,
     steps: usize,
     time: u64,
     last_sweep: u64,
@@ -65,14 +66,10 @@ impl Familiar {
 
     /// Tells whether the segment is now known.
     fn learn(&mut self, print: u64, segment: &Segment) -> bool {
-        if self.sightings.len() == MOST_SIGHTED {
-            self.sightings.clear();
-        }
-        let sightings = self.sightings.entry(print).or_default();
-        *sightings = sightings.saturating_add(1);
+        let sightings = self.sightings.sight(print);
         // Each timestamp has a slot of its own, so such a segment never comes again.
         let is_timed = || segment.steps.iter().any(|step| matches!(step.op, Op::Timestamp(_)));
-        if *sightings < SIGHTINGS || is_timed() || !self.make_room(size(segment)) {
+        if sightings < SIGHTINGS || is_timed() || !self.make_room(size(segment)) {
             return false;
         }
         self.steps += size(segment);

@@ -8,10 +8,11 @@
 
 use std::hash::{Hash, Hasher};
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHasher;
 
 use super::Site;
 use super::streams::Streams;
+use crate::base::sightings::Sightings;
 use crate::segment::repeat::Repeat;
 use crate::segment::{Op, Segment};
 use crate::tracking::lanes::PooledLane;
@@ -35,7 +36,7 @@ pub(super) struct Repeats {
     /// The tries that the loop has left, once it has been looked up.
     tries: Option<u8>,
     /// By a hash of a loop and its arguments.
-    sightings: FxHashMap<u64, u8>,
+    sightings: Sightings<MOST_SIGHTED>,
 }
 
 /// The call at the top of a trip.
@@ -82,7 +83,7 @@ impl Repeats {
                 last.step,
                 (site, counter.saturating_add(left)),
             );
-            if self.sight(print) { MOST_TRIES } else { 0 }
+            if self.sightings.sight(print) >= STEADY_SIGHTINGS { MOST_TRIES } else { 0 }
         });
         self.tries = Some(tries.saturating_sub(1));
         let times = left.min(room(streams) / (now.work - last.work).max(1));
@@ -111,16 +112,6 @@ impl Repeats {
     #[inline]
     pub fn give_up(&mut self) {
         self.tries = Some(0);
-    }
-
-    /// Counts a run of a loop, and tells whether it is steady.
-    fn sight(&mut self, print: u64) -> bool {
-        if self.sightings.len() == MOST_SIGHTED {
-            self.sightings.clear();
-        }
-        let sightings = self.sightings.entry(print).or_default();
-        *sightings = sightings.saturating_add(1);
-        *sightings >= STEADY_SIGHTINGS
     }
 }
 

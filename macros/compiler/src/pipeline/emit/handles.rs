@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::Emitter;
-use super::steps::Sequence;
+use super::sequence::Sequence;
 use crate::order::ir::Operator;
 use crate::pipeline::syntax::form::{Function, Verb};
 use crate::pipeline::syntax::names::{BindingId, private, untagged};

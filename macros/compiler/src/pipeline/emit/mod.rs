@@ -9,7 +9,10 @@ mod function;
 mod handles;
 mod numbers;
 mod places;
+mod run;
+mod sequence;
 mod steps;
+mod views;
 
 use std::collections::BTreeSet;
 
@@ -144,7 +147,6 @@ impl Emitter<'_> {
             Act::Pause => plain("pause"),
             Act::Delegate => plain("delegate"),
             Act::Expose => plain("expose"),
-
             Act::Finish => plain("finish"),
             Act::Guard(variable) => {
                 let (guard, call) = (guard(*variable), private("call"));

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::Emitter;
-use super::steps::Sequence;
+use super::sequence::Sequence;
 use crate::order::ir::Operator;
 use crate::pipeline::syntax::form::Function;
 use crate::pipeline::syntax::names::hide;

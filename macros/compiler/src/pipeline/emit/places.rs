@@ -6,7 +6,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
-use super::steps::Sequence;
+use super::sequence::Sequence;
 use super::{Emitter, followed_by};
 use crate::pipeline::syntax::alias::Take;
 use crate::pipeline::syntax::names::{BindingId, hide, private};

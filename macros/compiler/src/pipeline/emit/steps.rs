@@ -6,69 +6,24 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, Literal, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 
 use super::handles::{attempt, invoke};
 use super::places::{Written, is_reference};
-use super::{Emitter, followed_by, on_host, scheduled};
-use crate::order::ir::{Memory, Mode};
-use crate::order::report::Proviso;
+use super::run::{is_detached, marked, may_run};
+use super::sequence::Sequence;
+use super::views::borrow;
+use super::{Emitter, followed_by, scheduled};
+use crate::order::ir::Mode;
 use crate::pipeline::syntax::form::Verb;
 use crate::pipeline::syntax::names::{BindingId, hide, private};
 use crate::pipeline::syntax::text::Extent;
-use crate::pipeline::tree::{
-    Argument, Buffer, Command, Events, Expr, Hop, Place, Role, Rule, Step,
-};
+use crate::pipeline::tree::{Argument, Buffer, Command, Events, Expr, Hop, Place, Role, Step};
 
-/// Values that are evaluated in order, each into a variable, as the arguments of a call would be.
-#[derive(Default)]
-pub struct Sequence {
-    names: Vec<Ident>,
-    /// The parts of a tuple, and a pattern for each.
-    values: Vec<TokenStream>,
-    patterns: Vec<TokenStream>,
-}
-
-impl Sequence {
-    /// Every value is in the scrutinee of a `match`, where its temporaries live as long as the
-    /// statement. In a `let` or an arm they would not.
-    pub fn around(self, code: TokenStream) -> TokenStream {
-        let Self { values, patterns, .. } = self;
-        if values.is_empty() {
-            code
-        } else {
-            quote!(match (#(#values,)*) { (#(#patterns,)*) => #code })
-        }
-    }
-
-    fn push(&mut self, name: &Ident, value: TokenStream) {
-        self.names.push(name.clone());
-        self.patterns.push(name.to_token_stream());
-        self.values.push(value);
-    }
-
-    /// Adds a value that may name the earlier ones.
-    fn derive(&mut self, name: &Ident, value: &TokenStream) {
-        let (earlier, last) = (std::mem::take(self), private("derived"));
-        let mut names = earlier.names.clone();
-        self.values.push(earlier.around(quote!({ let #last = #value; (#(#names,)* #last,) })));
-        names.push(name.clone());
-        self.patterns.push(quote!((#(#names,)*)));
-        self.names = names;
-    }
-}
-
-fn buffers(step: &Step) -> impl Iterator<Item = &Buffer> {
+pub(super) fn buffers(step: &Step) -> impl Iterator<Item = &Buffer> {
     step.arguments
         .iter()
         .filter_map(|it| if let Argument::Buffer(buffer) = it { Some(&**buffer) } else { None })
-}
-
-/// rustc cannot tell two elements of one list apart, so `run` frees them from their borrow. The proof
-/// can.
-fn is_detached(step: &Step, buffer: &Buffer) -> bool {
-    let is_sibling = |it: &&Buffer| it.place.base == buffer.place.base && it.is_element();
-    buffer.is_element() && buffers(step).filter(is_sibling).count() > 1
 }
 
 /// A borrow of what later arguments must not change.
@@ -88,23 +43,6 @@ fn is_literal(value: &Expr) -> bool {
 }
 
 impl Emitter<'_> {
-    pub(super) fn hold(&mut self, sequence: &mut Sequence, value: TokenStream) -> TokenStream {
-        let name = self.fresh_name("value");
-        sequence.push(&name, value);
-        name.into_token_stream()
-    }
-
-    /// The same for a check of the macro's own, on values that are held already.
-    pub(super) fn hold_derived(
-        &mut self,
-        sequence: &mut Sequence,
-        value: &TokenStream,
-    ) -> TokenStream {
-        let name = self.fresh_name("value");
-        sequence.derive(&name, value);
-        name.into_token_stream()
-    }
-
     pub(super) fn command(&mut self, command: &Command) -> TokenStream {
         let (owner, method, receiver, argument) = match command {
             Command::Step(step) => return self.step(step),
@@ -381,215 +319,6 @@ impl Emitter<'_> {
         code
     }
 
-    /// Takes a buffer's address, and returns the variable that holds it.
-    fn lend(
-        &mut self,
-        place: &Place,
-        written: &Written,
-        borrowed: &TokenStream,
-        is_exclusive: bool,
-        checks: &[&str],
-        lends: &mut TokenStream,
-    ) -> Ident {
-        let lent = self.lent(place, written, borrowed, is_exclusive, checks);
-        let name = self.fresh_name("buffer");
-        lends.extend(quote!(let #name = #lent;));
-        name
-    }
-
-    /// The expression that takes a buffer's address.
-    fn lent(
-        &mut self,
-        place: &Place,
-        written: &Written,
-        borrowed: &TokenStream,
-        is_exclusive: bool,
-        checks: &[&str],
-    ) -> TokenStream {
-        self.require_boxed(place, written);
-        let (start, span) = (place.at.start, hide(place.at.start));
-        let (rule, call, text) = (written.rule(), private("call"), Literal::string(&place.text));
-        let function = Ident::new(if is_exclusive { "lend_mut" } else { "lend" }, span);
-        let (checks, ranges) =
-            (checks.iter().map(|check| Ident::new(check, span)), &written.ranges);
-        let lent =
-            quote_spanned!(span=> __rt::#rule::#function(#call, #borrowed, #text) #(.#checks())*);
-        let mut lent = match &written.selector {
-            Some(index) => quote_spanned!(start=> __rt::Narrowing::narrow(&#index, #lent)?),
-            None => lent,
-        };
-        for range in ranges {
-            lent.extend(quote_spanned!(start=> .range(#range)?));
-        }
-        lent
-    }
-
-    /// `waits` gets a variable that says whether the host must wait for the step, if it may have to.
-    fn view(
-        &mut self,
-        buffer: &Buffer,
-        written: &Written,
-        lends: &mut TokenStream,
-        waits: &mut Vec<Ident>,
-        may_be_temporary: bool,
-    ) -> TokenStream {
-        let checks: &[&str] = match (buffer.memory, buffer.must_be_mapped) {
-            (Some(Memory::Device), _) if buffer.place.memory == buffer.memory => &[],
-            (Some(Memory::Device), _) => &["on_device"],
-            (Some(Memory::Host), true) => &["mapped", "on_host"],
-            (Some(Memory::Host), false) => &["on_host"],
-            (None, true) => &["mapped"],
-            (None, false) => &[],
-        };
-        let is_exclusive = buffer.mode != Mode::Read;
-        let (place, borrowed) = (&buffer.place, borrow(buffer, written));
-        // Tokens of one hygiene make one span, so that rustc points at the argument.
-        let span = hide(buffer.place.at.start);
-        let function = Ident::new(if is_exclusive { "write" } else { "read" }, span);
-        if may_be_temporary && self.needs_no_variable(buffer, written) {
-            let lent = self.lent(place, written, &borrowed, is_exclusive, checks);
-            return quote_spanned!(span=> __rt::#function(&#lent));
-        }
-        let mut name = self.lend(place, written, &borrowed, is_exclusive, checks, lends);
-        let mut side = quote!(__rt::side_of_lent(&#name));
-        if buffer.is_untraced {
-            let answer = is_reference(buffer.place.root);
-            let [seen, wait] = ["_side", "_must_wait"].map(|it| self.fresh_name(it));
-            let may_wait = if buffer.must_be_mapped { quote!(__rt::No) } else { quote!(__rt::Yes) };
-            let traceable = quote_spanned!(hide(buffer.span)=> __rt::traceable(#answer, #may_wait, #side, &mut #wait));
-            lends.extend(quote!(let mut #wait = false; let #seen = #traceable;));
-            side = seen.into_token_stream();
-            // Ordinary memory is not mapped.
-            if !buffer.must_be_mapped && buffer.memory != Some(Memory::Device) {
-                waits.push(wait);
-            }
-        }
-        lends.extend(self.provisos(buffer, &side));
-
-        name.set_span(span);
-        let mut view = quote_spanned!(span=> __rt::#function(&#name));
-        if let Some(diagnostic) = self.tree.additions.atomics.get(&buffer.id) {
-            // With a second type to choose from, rustc infers the answer from the kernel alone.
-            let answer = self.fresh_name("is_atomic");
-            let check =
-                diagnostic.unless_one_of(&[quote!(Atomic), quote!(Mixed)], &quote!(#answer));
-            lends.extend(quote!(let #answer = ::core::marker::PhantomData; #check));
-            view = quote_spanned!(span=> __rt::updating(#answer, #view));
-        }
-        self.asked(buffer, Proviso::OutParameter)
-            .fold(view, |view, diagnostic| diagnostic.unless_out(&view))
-    }
-
-    /// Whether taking a buffer's address cannot fail, and nothing more is asked about it.
-    fn needs_no_variable(&self, buffer: &Buffer, written: &Written) -> bool {
-        let additions = &self.tree.additions;
-        written.ranges.is_empty()
-            && written.selector.is_none()
-            && !buffer.is_untraced
-            && !self.sided.contains(&buffer.id)
-            && !additions.provisos.contains_key(&buffer.id)
-            && !additions.atomics.contains_key(&buffer.id)
-    }
-
-    fn asked(
-        &self,
-        buffer: &Buffer,
-        proviso: Proviso,
-    ) -> impl Iterator<Item = &crate::pipeline::report::Diagnostic> {
-        let asked = self.tree.additions.provisos.get(&buffer.id).into_iter().flatten();
-        asked.filter(move |(it, _)| *it == proviso).map(|(_, diagnostic)| diagnostic)
-    }
-
-    /// States what the verdict needs of an argument's type. `side` is a `PhantomData` of its side.
-    fn provisos(&self, buffer: &Buffer, side: &TokenStream) -> TokenStream {
-        let mut code = TokenStream::new();
-        if self.sided.contains(&buffer.id) {
-            let flag = on_host(buffer.id);
-            code.extend(quote!(#flag = __rt::Sided::on_host(#side);));
-        }
-        let sides = |names: &[&str]| {
-            names
-                .iter()
-                .map(|it| Ident::new(it, buffer.span))
-                .map(|it| quote!(side::#it))
-                .collect::<Vec<_>>()
-        };
-        for (proviso, diagnostic) in
-            self.tree.additions.provisos.get(&buffer.id).into_iter().flatten()
-        {
-            code.extend(match proviso {
-                Proviso::OnDevice => diagnostic.unless_one_of(&sides(&["Device", "Frozen"]), side),
-                Proviso::OnHost => {
-                    diagnostic.unless_one_of(&sides(&["Pinned", "Frozen", "Pageable"]), side)
-                }
-                Proviso::Owned => diagnostic.unless_one_of(
-                    &[quote!(No)],
-                    &is_reference(buffer.place.root).into_token_stream(),
-                ),
-                Proviso::OutParameter | Proviso::Atomic => continue,
-            });
-        }
-        code
-    }
-
-    /// An argument of `run`, or what its method is called on. `windows` gets the variable that holds
-    /// each of its ranges.
-    fn reference(
-        &mut self,
-        step: &Step,
-        buffer: &Buffer,
-        written: &Written,
-        stream: &TokenStream,
-        lends: &mut TokenStream,
-        windows: &mut Vec<(Ident, Literal)>,
-    ) -> TokenStream {
-        self.require("can_be_passed", written);
-        let (rule, whole, span) = (written.rule(), &written.code, buffer.span);
-        if may_borrow(buffer, written) && !written.ranges.is_empty() {
-            lends.extend(quote_spanned!(span=> __rt::unborrowed!(#rule, #whole);));
-        }
-        lends.extend(self.provisos(buffer, &quote!(__rt::side_of!(#rule, #whole))));
-        let Role::Reference(position) = buffer.role else {
-            let place = written.native();
-            // Through `&`, rustc refuses any write.
-            return if buffer.mode == Mode::Read {
-                quote_spanned!(hide(span)=> (*&#place))
-            } else {
-                place
-            };
-        };
-        for diagnostic in self.asked(buffer, Proviso::OutParameter) {
-            lends.extend(
-                diagnostic
-                    .unless_promised(step.callee.as_ref(), &Literal::usize_unsuffixed(position)),
-            );
-        }
-
-        let (mut reference, text) = (borrow(buffer, written), Literal::string(&buffer.place.text));
-        let part = if buffer.mode == Mode::Read { "part" } else { "part_mut" };
-        for range in &written.ranges {
-            let (window, name) = (self.fresh_name("window"), self.fresh_name("range"));
-            let (start, part) = (buffer.place.at.start, Ident::new(part, span));
-            lends.extend(quote!(let mut #window = __rt::Window::default();));
-            lends.extend(quote_spanned!(start=> let #name = __rt::#part(#reference, #range, &mut #window, #text)?;));
-            windows.push((window, text.clone()));
-            reference = name.into_token_stream();
-        }
-        if !is_detached(step, buffer) {
-            return quote!((#reference));
-        }
-        let (name, step_long) = (self.fresh_name("element"), self.fresh_name("step"));
-        let detach = if buffer.mode == Mode::Read { quote!(detach) } else { quote!(detach_mut) };
-        lends.extend(quote! {
-            let (#name, #step_long) = (#reference, ());
-            let #name = unsafe { __rt::#detach(#name, &#step_long) };
-        });
-        if let Some((window, _)) = windows.last().filter(|_| !written.ranges.is_empty()) {
-            lends.extend(quote_spanned!(span=> __rt::Window::share(&#window, #stream)?;));
-        }
-        name.into_token_stream()
-    }
-
     pub(super) fn assume_disjoint(
         &mut self,
         function: &TokenStream,
@@ -607,66 +336,5 @@ impl Emitter<'_> {
             __rt::check_disjoint(&#a, &#b)?;
             (*__rt::same(&__rt::assume_disjoint, &#function))(&#a, &#b)
         }))
-    }
-}
-
-/// Asks the type with the callee's name, before the call, whether it can be recorded.
-fn may_run(step: &Step, path: &TokenStream, places: &[(usize, &Buffer, Written)]) -> TokenStream {
-    let ([call, callee], span) = (["call", "callee"].map(private), Extent::of(path).start);
-    // The name may also be a module's, or nothing's. Then the outer imports stand in.
-    let variant = quote!({
-        #[allow(unused_imports)]
-        use __rt::no_companion::*;
-        {
-            #[allow(unused_imports)]
-            use {#path as Callee, Callee::*};
-            __Recordable
-        }
-    });
-    // On the way to the callee, a user's `Deref` could run.
-    let are_plain = places.iter().map(|(_, _, Written { typed, ranges, .. })| {
-        if ranges.is_empty() { quote!(__rt::ask!(has_fields, #typed)) } else { quote!(false) }
-    });
-    let name = private("variant");
-    let requirement = step
-        .must_be_recorded
-        .then(|| quote_spanned!(span=> __rt::require_recordable(__rt::first(#name, ()));));
-    quote_spanned! {span=>
-        let #name = #variant;
-        #requirement
-        __rt::may_run(#call, #name, #callee, true #(&& #are_plain)*)?;
-    }
-}
-
-/// Whether an argument of `run` is a local that could hold a reference to another variable's buffer.
-fn may_borrow(buffer: &Buffer, written: &Written) -> bool {
-    !matches!(written.rule, Rule::Parameter | Rule::Holder) && buffer.place.memory.is_none()
-}
-
-/// Tells the run time of one argument of `run`: see its `Marked`.
-fn marked(step: &Step, buffer: &Buffer, written: &Written) -> TokenStream {
-    let Written { code, ranges, .. } = written;
-    let whole = quote!(__rt::marked!(#code));
-    let marked = match buffer.mode {
-        // Another argument may share the buffer, and give the callee more of it.
-        Mode::Read if step.has_unseen_buffers => quote!(__rt::Marked::Nothing),
-        Mode::Read => quote!(#whole.shared()),
-        _ if ranges.is_empty() => whole,
-        _ => quote!(#whole.ranged()),
-    };
-    // For a range, rustc confirms that there is no such reference.
-    if may_borrow(buffer, written) && ranges.is_empty() {
-        return quote!(if __rt::is_whole!(#code) { #marked } else { __rt::Marked::Anything });
-    }
-    marked
-}
-
-/// Borrows a buffer as its mark says.
-fn borrow(buffer: &Buffer, written: &Written) -> TokenStream {
-    let (span, code) = (hide(buffer.span), &written.code);
-    match buffer.mode {
-        Mode::Read => quote_spanned!(span=> &#code),
-        _ if buffer.is_reborrow => quote_spanned!(span=> &mut *#code),
-        _ => quote_spanned!(span=> &mut #code),
     }
 }

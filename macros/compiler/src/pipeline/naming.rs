@@ -118,9 +118,7 @@ impl Namer<'_> {
     fn is_users_index(&self, expr: &Expr, named: &[BindingId]) -> bool {
         let Expr::Index(element) = expr else { return false };
         let Some(id) = variable(&element.expr) else { return false };
-        let streams = self.facts.handles.values().filter(|it| it.is_stream).map(|it| it.count());
-        let needs_no_elements =
-            !self.facts.is_auto && streams.sum::<usize>() <= 1 && !self.facts.swapped.contains(&id);
+        let needs_no_elements = self.facts.has_one_stream() && !self.facts.swapped.contains(&id);
         self.facts.parameters.get(&id).is_some_and(|it| it.has_users_type() && !it.out)
             && !self.facts.is_range(&element.index)
             && (needs_no_elements || self.structs.contains(&id))

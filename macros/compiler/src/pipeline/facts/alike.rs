@@ -70,8 +70,7 @@ impl Search<'_> {
             }
             _ => false,
         };
-        let is_traced = mentions(expr).iter().all(|id| !self.facts.untraced.contains_key(id));
-        is_plain && is_traced && self.parts(expr)
+        is_plain && self.facts.is_traced(expr) && self.parts(expr)
     }
 
     pub fn parts(&mut self, expr: &Expr) -> bool {

@@ -261,8 +261,7 @@ impl Collector<'_> {
     /// A field whose items are pairs may be a map. On one stream the proof has no need to tell its
     /// values apart, so they are left untraced.
     fn forget_entries(&mut self) {
-        let streams = self.facts.handles.values().filter(|it| it.is_stream).map(|it| it.count());
-        if self.facts.is_auto || streams.sum::<usize>() > 1 {
+        if !self.facts.has_one_stream() {
             return;
         }
         let Notes { marked, borrows, .. } = &mut self.notes;

@@ -26,7 +26,7 @@ pub use self::numbers::comparison_text;
 use crate::pipeline::syntax::form::{
     Command, Receiver, Term, Verb, any_part, call_of, is_key, method_of, results,
 };
-use crate::pipeline::syntax::names::{Binding, BindingId, bare, variable};
+use crate::pipeline::syntax::names::{Binding, BindingId, bare, mentions, variable};
 use crate::pipeline::syntax::parameter::{Parameter, parameters};
 use crate::pipeline::syntax::path::{Hop, Mark, Path, Segment, Shape, may_overlap};
 use crate::pipeline::tree::{Key, KeyPart, Length};
@@ -225,6 +225,17 @@ impl Facts {
             self.command(part).is_some()
                 || variable(part).is_some_and(|id| self.handles.contains_key(&id))
         })
+    }
+
+    /// Whether all of the function's steps are sure to be on one stream.
+    pub fn has_one_stream(&self) -> bool {
+        let streams = self.handles.values().filter(|it| it.is_stream).map(|it| it.count());
+        !self.is_auto && streams.sum::<usize>() <= 1
+    }
+
+    /// Whether an expression names no untraced variable.
+    fn is_traced(&self, expr: &Expr) -> bool {
+        mentions(expr).iter().all(|id| !self.untraced.contains_key(id))
     }
 
     /// The stream, event or ring that an expression evaluates to.

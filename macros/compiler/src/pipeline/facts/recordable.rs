@@ -12,7 +12,7 @@ use super::Facts;
 use super::alike::Search;
 use super::segment::calls_variable;
 use crate::pipeline::syntax::form::{Command, Verb, call_of, whole};
-use crate::pipeline::syntax::names::{bare, each_ident, mentions, variable};
+use crate::pipeline::syntax::names::{bare, each_ident, variable};
 use crate::pipeline::syntax::path::{Mark, Path};
 
 /// Whether a function may be in an `impl`, where no type can stand beside it.
@@ -131,7 +131,6 @@ impl Search<'_> {
             Verb::Run => is_plain_run(self.facts, command),
             _ => false,
         };
-        let is_traced = mentions(expr).iter().all(|id| !self.facts.untraced.contains_key(id));
-        is_plain && is_traced && self.parts(expr)
+        is_plain && self.facts.is_traced(expr) && self.parts(expr)
     }
 }

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod arrays;
+mod batches;
 mod call;
 mod cg;
 mod chain;
@@ -35,6 +36,7 @@ static FAMILIES: &[&[Workload]] = &[
     pageable::WORKLOADS,
     call::WORKLOADS,
     changing::WORKLOADS,
+    batches::WORKLOADS,
     composed::WORKLOADS,
     cholesky::WORKLOADS,
     generated::WORKLOADS,

@@ -26,13 +26,15 @@ pub(crate) struct Variant {
     /// It waits for the launch ahead only when it must, which may be after loads from the buffers that
     /// [`Control::quiet`] names.
     pub hoists: bool,
+    /// The threads of a block add to its counter together, if it has one.
+    pub gathers: bool,
 }
 
 /// As one word, since each launch looks its variant up.
 impl Hash for Variant {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { counted, flat, default_block, unguarded, aligned, hoists } = *self;
-        let flags = [counted, flat, default_block, unguarded, aligned, hoists, false, false];
+        let Self { counted, flat, default_block, unguarded, aligned, hoists, gathers } = *self;
+        let flags = [counted, flat, default_block, unguarded, aligned, hoists, gathers, false];
         state.write_u64(u64::from_ne_bytes(flags.map(u8::from)));
     }
 }
@@ -47,6 +49,7 @@ impl Variant {
             ("UNGUARDED", self.unguarded.into()),
             ("ALIGNED", self.aligned.into()),
             ("HOISTS", self.hoists.into()),
+            ("GATHERS", self.gathers.into()),
         ];
         values.into_iter().map(|(name, value)| format!("-DGPU_PIPELINE_{name}={value}"))
     }

@@ -11,6 +11,7 @@ use crate::base::lock::lock;
 use crate::memory::element::Element;
 use crate::memory::range_map::RangeMap;
 use crate::memory::{ALIGNMENT, Extent, Space};
+use crate::segment::Access;
 use crate::tracking::gpu::Gpu;
 use crate::tracking::lease::Lease;
 use crate::tracking::pool::{Block, Taker};
@@ -21,6 +22,9 @@ use crate::tracking::view::Region;
 /// Set in an allocation's version while all of its unfinished work only reads it, as with weights.
 /// Another reader then has nothing to wait for.
 const ONLY_READ: u64 = 1;
+/// Set while it is owed zeros and has no work, as when it is new. An overwrite need not wait then.
+const ONLY_BLANK: u64 = 2;
+const FLAG_BITS: u32 = 2;
 
 /// Owns the memory of a `Device` or `Pinned`, and knows the unfinished work on it.
 #[derive(Debug)]
@@ -30,7 +34,7 @@ pub(crate) struct Allocation {
     pub extent: Extent,
     backing: Backing,
     /// Zero while [`State`] is empty, so that a quiet buffer costs one load. Otherwise it changes
-    /// whenever the state gains something. It also has the bit [`ONLY_READ`].
+    /// whenever the state gains something. It also has the bits [`ONLY_READ`] and [`ONLY_BLANK`].
     version: AtomicU64,
     state: Mutex<State>,
 }
@@ -97,10 +101,11 @@ impl State {
     }
 
     fn is_empty(&self) -> bool {
-        self.claims.is_empty()
-            && self.blanks.is_empty()
-            && self.exposures.is_empty()
-            && self.lease == Lease::Owned
+        self.is_unused() && self.blanks.is_empty()
+    }
+
+    fn is_unused(&self) -> bool {
+        self.claims.is_empty() && self.exposures.is_empty() && self.lease == Lease::Owned
     }
 }
 
@@ -173,7 +178,13 @@ impl Allocation {
     fn assemble(gpu: &Gpu, extent: Extent, backing: Backing, claims: Claims) -> Arc<Self> {
         let changes = u64::from(!claims.is_empty());
         let state = Mutex::new(State { claims, changes, ..State::default() });
-        Arc::new(Self { gpu: gpu.clone(), extent, backing, version: (changes << 1).into(), state })
+        Arc::new(Self {
+            gpu: gpu.clone(),
+            extent,
+            backing,
+            version: (changes << FLAG_BITS).into(),
+            state,
+        })
     }
 
     #[inline]
@@ -188,9 +199,20 @@ impl Allocation {
 
     /// Whether an access has nothing to wait for. `seen` is a version that it has waited for already.
     #[inline]
-    pub fn is_ready(&self, writes: bool, seen: u64) -> bool {
+    pub fn is_ready(&self, access: Access, seen: u64) -> bool {
         let version = self.version();
-        version == 0 || seen == version || !writes && version & ONLY_READ != 0
+        let harmless = match access {
+            Access::Read => ONLY_READ,
+            Access::Overwrite => ONLY_BLANK,
+            _ => 0,
+        };
+        version == 0 || seen == version || version & harmless != 0
+    }
+
+    /// Whether an overwrite that is ready must still be [noted](Self::note_overwritten).
+    #[inline]
+    pub fn is_only_blank(&self) -> bool {
+        self.version() & ONLY_BLANK != 0
     }
 
     /// The state, without the claims that are known to have finished.
@@ -224,7 +246,11 @@ impl Allocation {
 
     pub fn note_overwritten(&self, extent: Extent) {
         if self.version() != 0 {
-            lock(&self.state).blanks.remove(extent.addresses());
+            let mut state = lock(&self.state);
+            state.blanks.remove(extent.addresses());
+            if state.is_empty() {
+                self.version.store(0, Ordering::Release);
+            }
         }
     }
 
@@ -248,7 +274,8 @@ impl Allocation {
     fn changed(&self, state: &mut State) {
         state.changes += 1;
         let only_read = if state.is_only_read() { ONLY_READ } else { 0 };
-        self.version.store(state.changes << 1 | only_read, Ordering::Release);
+        let only_blank = if state.is_unused() { ONLY_BLANK } else { 0 };
+        self.version.store(state.changes << FLAG_BITS | only_read | only_blank, Ordering::Release);
     }
 
     /// Unpins registered memory and gives back its owner, after any work on it.

@@ -21,8 +21,8 @@ const MOST_PARKED: usize = 64;
 /// A lane finds out which of its steps have finished each time that it has logged this many.
 const CHECKPOINT_STEPS: u64 = 2048;
 
-/// A segment counts as at least this many, since the log also keeps its call's outcome.
-const FEWEST_STEPS: u64 = 32;
+/// A call's first segment counts as at least this many, since the log also keeps its outcome.
+const FEWEST_FIRST_STEPS: u64 = 32;
 
 /// A lane, and the segment that is being recorded for it.
 pub(crate) struct PooledLane {
@@ -31,6 +31,8 @@ pub(crate) struct PooledLane {
     pub segment: Segment,
     /// The calls that the segment's steps belong to, each with the index of its first.
     calls: Vec<(usize, Arc<Outcome>)>,
+    /// Whether one of them has had no earlier segment.
+    has_new_call: bool,
     /// Absent if the back end allows no repeats.
     familiar: Option<Familiar>,
     /// By stream.
@@ -62,6 +64,7 @@ impl PooledLane {
         let first = self.segment.steps.len();
         self.calls.pop_if(|(start, _)| *start == first);
         self.calls.push((first, Arc::clone(call)));
+        self.has_new_call = true;
     }
 
     /// Hands the segment's steps to the ledger of faults and to the back end.
@@ -86,7 +89,8 @@ impl PooledLane {
             }
             error
         })?;
-        self.steps_since_checkpoint += (ids.end - ids.start).max(FEWEST_STEPS);
+        let fewest = if std::mem::take(&mut self.has_new_call) { FEWEST_FIRST_STEPS } else { 1 };
+        self.steps_since_checkpoint += (ids.end - ids.start).max(fewest);
         if self.steps_since_checkpoint >= CHECKPOINT_STEPS {
             self.add_checkpoint(ids.end)?;
         }
@@ -178,6 +182,7 @@ impl LanePool {
             backend: backend.open()?,
             segment: Segment::default(),
             calls: Vec::new(),
+            has_new_call: false,
             familiar: backend.allows_repeats().then(Familiar::default),
             priorities: Vec::new(),
             thread,

@@ -5,12 +5,14 @@
 mod compiling;
 mod conditionals;
 mod copies;
+mod counters;
 mod faults;
 mod fusion;
 mod kernels;
 mod ordering;
 mod replay;
 mod round_trips;
+mod short_waits;
 
 use std::process::{Command, Output};
 
@@ -26,7 +28,9 @@ fn cuda() -> Gpu {
 fn on_every_path(test: impl Fn(&Gpu) -> Result<()>) {
     test(&Gpu::cpu()).unwrap();
     test(&open_measuring_without("").unwrap()).unwrap();
-    for disabled in ["", "graphs", "pdl", "conditional", "unroll", "helpers", "staging", "repeat"] {
+    let features =
+        ["graphs", "pdl", "conditional", "unroll", "helpers", "staging", "repeat", "signal"];
+    for disabled in [""].into_iter().chain(features) {
         println!("disabled: {disabled:?}");
         test(&open_without(disabled).unwrap()).unwrap();
     }

@@ -20,6 +20,25 @@ extern "C" __global__ void compact(const unsigned* values, unsigned* kept, unsig
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n && values[i] % 100 == 0) kept[atomicAdd(count, 1)] = i;
 }
+// One thread adds for all of its block that come within a moment of it.
+extern "C" __global__ void gather(const unsigned* values, unsigned* kept, unsigned* count, int n) {
+    constexpr unsigned CLOSED = 1u << 31;
+    __shared__ unsigned comers;
+    __shared__ volatile unsigned end;
+    if (threadIdx.x == 0) comers = 0, end = 0;
+    __syncthreads();
+    FOLLOW
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n || values[i] % 100 != 0) return;
+    unsigned rank = atomicAdd(&comers, 1);
+    if (rank == 0) {
+        __nanosleep(200);
+        unsigned all = atomicOr(&comers, CLOSED);
+        end = atomicAdd(count, all) + all;
+    }
+    while (rank < CLOSED && !end) __nanosleep(20);
+    kept[rank < CLOSED ? end - 1 - rank : atomicAdd(count, 1)] = i;
+}
 extern "C" __global__ void refine(const unsigned* kept, float* results, const unsigned* count) {
     FOLLOW
     unsigned n = *count;
@@ -128,10 +147,11 @@ struct ByHand {
 impl ByHand {
     fn new(Bench { rival, .. }: &Bench, launches: Launches) -> Result<Self> {
         let source = [spin::SOURCE, SOURCE].concat();
+        let compact = if launches == Launches::Plain { "compact" } else { "gather" };
         Ok(Self {
             stream: rival.stream()?,
             launches,
-            kernels: rival.kernels(&source, ["reset", "compact", "refine"], launches)?,
+            kernels: rival.kernels(&source, ["reset", compact, "refine"], launches)?,
             values: rival.device(LEN)?,
             kept: rival.device(LEN)?,
             count: rival.device(1)?,

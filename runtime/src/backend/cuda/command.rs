@@ -16,6 +16,8 @@ use crate::segment::{Mark, Op, Rows, Segment, StreamIndex};
 /// to overlap with the segments around it.
 const HEAVY_COPY_BYTES: usize = 256 << 10;
 
+const MOST_IN_SHORT_WAIT: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Commands {
     pub list: Vec<Command>,
@@ -194,6 +196,11 @@ impl Commands {
     /// Whether a graph could hold just one of them, by their summary.
     pub fn is_one_node(&self) -> bool {
         self.summary.is_some_and(|summary| summary.nodes == 1)
+    }
+
+    /// Whether the host is about to wait for them, and they are so few that a microsecond matters.
+    pub fn is_short_wait(&self) -> bool {
+        self.is_awaited && self.summary.is_some_and(|it| it.nodes <= MOST_IN_SHORT_WAIT)
     }
 
     /// The indices in `range`, but for those in the bodies of tests.

@@ -29,8 +29,12 @@ pub(super) struct Features {
     pub fuse: bool,
     /// Loads before the wait for the previous kernel.
     pub hoist: bool,
+    /// A block's threads make one addition to a counter.
+    pub gather: bool,
     /// Work that repeats is recorded or lowered only once.
     pub repeat: bool,
+    /// The host watches a flag for the end of a short graph.
+    pub signal: bool,
     /// On only in the project's tests, which must not depend on when a fused kernel is ready.
     pub waits_for_fusion: bool,
     /// Off only in the project's tests, where every segment that repeats then becomes a graph.
@@ -52,7 +56,9 @@ impl Features {
         widen: true,
         fuse: true,
         hoist: true,
+        gather: true,
         repeat: true,
+        signal: true,
         waits_for_fusion: false,
         timing: true,
     };
@@ -78,7 +84,9 @@ impl Features {
                 "widen" => &mut features.widen,
                 "fuse" => &mut features.fuse,
                 "hoist" => &mut features.hoist,
+                "gather" => &mut features.gather,
                 "repeat" => &mut features.repeat,
+                "signal" => &mut features.signal,
                 _ => return Err(unknown(name)),
             } = false;
         }
@@ -89,7 +97,9 @@ impl Features {
     pub fn on(mut self, context: &Context) -> Self {
         self.pdl &= context.architecture >= 90;
         self.hoist &= self.pdl;
+        self.gather &= context.architecture >= 70;
         self.pdl_edges &= self.pdl && context.driver_version >= 12_030;
+        self.signal &= self.pdl_edges && self.helpers;
         self.conditionals &= self.helpers && context.driver_version >= 12_040;
         self.otherwise &= context.driver_version >= 12_080;
         self
@@ -99,7 +109,7 @@ impl Features {
 fn unknown(name: &str) -> Error {
     let message = format!(
         "{VARIABLE} names {name:?}; list any of graphs, pdl, conditional, unroll, helpers, staging, \
-         peers, bounds, widen, fuse, hoist and repeat, with commas between them"
+         peers, bounds, widen, fuse, hoist, gather, repeat and signal, with commas between them"
     );
     Error::new(ErrorKind::Setup, message)
 }

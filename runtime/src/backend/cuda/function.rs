@@ -135,7 +135,7 @@ type Slot<T> = Arc<Mutex<Option<T>>>;
 #[derive(Debug, Default)]
 pub(super) struct Functions {
     by_kernel: Mutex<FxHashMap<(usize, Variant), Slot<&'static Function>>>,
-    helpers: [Slot<[&'static Function; 2]>; 2],
+    helpers: [Slot<&'static [&'static Function]>; 2],
     pub fused: fusion::compiler::Compiler,
     by_id: Mutex<Vec<&'static Function>>,
 }
@@ -152,15 +152,15 @@ impl Context {
     }
 
     pub fn helper(&self, helper: Helper) -> Result<&'static Function> {
-        let (module, place) = (helper as usize / 2, helper as usize % 2);
+        let (module, place) = helper.place();
         let functions = fill(&self.functions.helpers[module], || {
             let members = helpers::MODULES[module];
             let module = load_module(&helpers::compile(members[0], self.platform())?.image)?;
-            let [first, second] = members.map(|member| {
+            let functions = members.iter().map(|member| {
                 let raw = find_function(&module, member.name())?;
                 self.add_function(raw, member.name(), member.parameters(), Origin::Helper)
             });
-            Ok([first?, second?])
+            Ok(&*functions.collect::<Result<Vec<_>>>()?.leak())
         })?;
         Ok(functions[place])
     }

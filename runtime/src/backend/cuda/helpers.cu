@@ -62,6 +62,12 @@ __device__ void fill_dense(char* to, u64 bytes, u64 low, u64 high) {
 // pitch it is a dense fill of `count` bytes.
 extern "C" __global__ void fill(
     char* to, u64 count, u64 pitch, u64 width, u64 low, u64 high, Guard guard) {
+    // Most short fills clear a counter. Their arithmetic is done before the wait, where it costs nothing.
+    if (pitch == 0 && count == 4 && (u64)to % 4 == 0) {
+        u32 word = ((u64)to % 16 < 8 ? low : high) >> (u64)to % 8 * 8;
+        if (is_live(guard)) *(u32*)to = word;
+        return;
+    }
     if (!is_live(guard)) return;
     if (pitch == 0) return fill_dense(to, count, low, high);
     u64 alignment = (u64)to | pitch | width;
@@ -105,6 +111,13 @@ extern "C" __global__ void copy(
     } else {
         copy_as<char>(to, from, width, height, to_pitch, from_pitch);
     }
+}
+
+// Tells the host that the launches before it have finished. The fence makes their writes reach it first.
+extern "C" __global__ void set_signal(volatile u64* flag) {
+    GP_WAIT();
+    __threadfence_system();
+    *flag = 1;
 }
 
 #endif

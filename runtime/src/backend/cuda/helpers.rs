@@ -7,19 +7,28 @@ use crate::base::error::Result;
 pub(super) enum Helper {
     Fill,
     Copy,
+    Signal,
     Decide,
     Latch,
 }
 
 /// Conditions are a module of their own, which a driver without conditional nodes never loads.
-pub(super) const MODULES: [[Helper; 2]; 2] =
-    [[Helper::Fill, Helper::Copy], [Helper::Decide, Helper::Latch]];
+pub(super) const MODULES: [&[Helper]; 2] =
+    [&[Helper::Fill, Helper::Copy, Helper::Signal], &[Helper::Decide, Helper::Latch]];
 
 impl Helper {
+    /// Its module, and its place there.
+    pub fn place(self) -> (usize, usize) {
+        let find =
+            |module: usize| Some((module, MODULES[module].iter().position(|&it| it == self)?));
+        (0..MODULES.len()).find_map(find).expect("each helper is in a module")
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Fill => "fill",
             Self::Copy => "copy",
+            Self::Signal => "set_signal",
             Self::Decide => "decide",
             Self::Latch => "latch",
         }
@@ -31,6 +40,7 @@ impl Helper {
         match self {
             Self::Fill => &[8, 8, 8, 8, 8, 8, 16],
             Self::Copy => &[8, 8, 8, 8, 8, 8, 8, 16],
+            Self::Signal => &[8],
             Self::Decide => &[8, 8, 32, 8, 8],
             Self::Latch => &[16],
         }

@@ -137,18 +137,20 @@ impl Issuer {
     /// The commands come from a segment that is safe to submit, and all that this one must follow
     /// has been issued.
     pub unsafe fn issue(&mut self, commands: &mut Commands, index: usize) -> Result<()> {
-        let command = commands.list[index];
-        let Command { stream, site, action, number, .. } = command;
+        let Command { stream, site, .. } = commands.list[index];
         self.await_fences(commands, stream, index + 1).map_err(|error| error.at(site))?;
+        let command = &commands.list[index];
         // SAFETY: the caller's promise.
         let issued = unsafe {
-            match action {
-                Action::Kernel(call) => self.launch(&command, call, commands.parameters(&action)),
+            match command.action {
+                Action::Kernel(call) => {
+                    self.launch(command, call, commands.parameters(&command.action))
+                }
                 Action::Call(call) => self.call(
                     stream,
                     call,
-                    commands.parameters(&action),
-                    self.reporting.id_of(number),
+                    commands.parameters(&command.action),
+                    self.reporting.id_of(command.number),
                 ),
                 Action::Transfer(transfer) => self.transfer(stream, &transfer),
                 Action::Memset(memset) => self.memset(stream, memset),

@@ -285,6 +285,11 @@ impl Lowering {
         };
         variant.hoists =
             self.features.hoist && kernel.is_generated() && !variant.counted && gains_by_late_wait;
+        // Gathering delays each block, which only the many additions of a large grid make up.
+        variant.gathers = self.features.gather
+            && variant.default_block
+            && kernel.block.is_none()
+            && !(variant.counted || is_small(shape) || shape.shared_bytes > 0);
         let key = (ptr::from_ref(kernel).addr(), variant);
         let function = match self.functions.get(&key) {
             Some(function) => *function,

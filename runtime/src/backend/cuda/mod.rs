@@ -26,6 +26,7 @@ pub(crate) mod outside;
 mod queues;
 mod quiet;
 mod reporting;
+mod signal;
 mod staging;
 mod sys;
 pub mod testing;

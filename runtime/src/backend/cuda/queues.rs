@@ -11,6 +11,7 @@ use super::command::KernelCall;
 use super::context::Context;
 use super::early::Placed;
 use super::handles::{Event, Stream};
+use super::signal::Signal;
 use crate::backend::Priority;
 use crate::base::error::Result;
 use crate::segment::{Mark, StreamIndex};
@@ -53,6 +54,8 @@ struct Queue {
     last_kernel: Option<Placed>,
     /// The position after the last work that is not known to be quick.
     doubtful: u64,
+    /// Made for the first graph that sets it.
+    signal: Option<Signal>,
 }
 
 impl Queues {
@@ -152,7 +155,21 @@ impl Queues {
         queue.stream(context)
     }
 
-    /// The same for a kernel, with whether it is to be launched early.
+    /// The same for a graph that ends by setting the stream's signal.
+    pub fn signalling_work(&mut self, stream: StreamIndex) -> Result<&Stream> {
+        self.work(stream)?;
+        let (context, queue) = (self.context, self.queue(stream));
+        let (position, finished) = (queue.issued, queue.finished);
+        queue.signal(context)?.expect(position, finished);
+        queue.stream(context)
+    }
+
+    pub fn signal_address(&mut self, stream: StreamIndex) -> Result<u64> {
+        let context = self.context;
+        Ok(self.queue(stream).signal(context)?.address())
+    }
+
+    /// The stream on which to put a kernel, with whether it is to be launched early.
     #[inline]
     pub fn place(&mut self, stream: StreamIndex, call: KernelCall) -> Result<(&Stream, bool)> {
         let (context, queue) = (self.context, self.next_position(stream)?);
@@ -256,7 +273,9 @@ impl Queues {
             queue.finished = position;
             return Ok(());
         }
-        queue.stream(context)?.sync()?;
+        if !queue.signal.as_ref().is_some_and(|signal| signal.confirms(queue.issued)) {
+            queue.stream(context)?.sync()?;
+        }
         self.finish(point.stream.into());
         Ok(())
     }
@@ -297,6 +316,13 @@ impl Queue {
         match &mut self.streams[self.priority as usize] {
             Some(stream) => Ok(stream),
             none => Ok(none.insert(Stream::new(context, self.priority)?)),
+        }
+    }
+
+    fn signal(&mut self, context: &'static Context) -> Result<&mut Signal> {
+        match &mut self.signal {
+            Some(signal) => Ok(signal),
+            none => Ok(none.insert(Signal::new(context)?)),
         }
     }
 

@@ -55,6 +55,7 @@ pub fn compile_dump(file: &str, architecture: u32) -> Result<Vec<Vec<u8>>> {
         unguarded: true,
         aligned: true,
         hoists: true,
+        gathers: architecture >= 70,
     };
     [Variant::default(), all].into_iter().map(compile).collect()
 }
@@ -93,6 +94,6 @@ pub fn compile_helpers(architecture: u32) -> Result<Vec<Vec<u8>>> {
     let platform = Platform { architecture, driver_major: NEWEST_CUDA };
     helpers::MODULES
         .iter()
-        .map(|[member, _]| Ok(helpers::compile(*member, platform)?.image))
+        .map(|members| Ok(helpers::compile(members[0], platform)?.image))
         .collect()
 }

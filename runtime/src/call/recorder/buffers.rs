@@ -29,7 +29,9 @@ pub(super) struct Need {
 pub(super) struct Buffers {
     entries: Vec<Option<Entry>>,
     vacant: Vec<Slot>,
-    /// The slots from [`UNINDEXED`] on, by the allocation's address.
+    /// The [`key`] in each of the first slots, or zero.
+    first_keys: [usize; UNINDEXED],
+    /// The other slots, by key.
     index: FxHashMap<usize, Slot>,
     /// What has been added since this was last reset: one for each entry, and for each MiB.
     pub growth: usize,
@@ -74,17 +76,16 @@ impl Buffers {
     /// The slot of the allocation with this [`key`].
     #[inline]
     pub fn find(&self, wanted: usize) -> Option<Slot> {
-        let is_it = |entry: &Option<Entry>| {
-            entry.as_ref().is_some_and(|entry| key(&entry.allocation) == wanted)
-        };
-        let slot = self.entries.iter().take(UNINDEXED).position(is_it);
+        let slot = self.first_keys.iter().position(|&key| key == wanted);
         slot.or_else(|| self.index.get(&wanted).copied())
     }
 
     fn insert(&mut self, allocation: &Arc<Allocation>) -> Slot {
         let slot = self.vacant.pop().unwrap_or(self.entries.len());
         self.growth += 1 + (allocation.extent.bytes >> 20);
-        if slot >= UNINDEXED {
+        if slot < UNINDEXED {
+            self.first_keys[slot] = key(allocation);
+        } else {
             self.index.insert(key(allocation), slot);
         }
         if slot == self.entries.len() {
@@ -116,7 +117,11 @@ impl Buffers {
 
     pub fn remove(&mut self, slot: Slot) -> Arc<Allocation> {
         let Entry { allocation, .. } = self.entries[slot].take().expect("the slot is in use");
-        self.index.remove(&key(&allocation));
+        if slot < UNINDEXED {
+            self.first_keys[slot] = 0;
+        } else {
+            self.index.remove(&key(&allocation));
+        }
         self.vacant.push(slot);
         allocation
     }
@@ -125,7 +130,7 @@ impl Buffers {
         self.entries.clear();
         self.vacant.clear();
         self.index.clear();
-        self.growth = 0;
+        (self.first_keys, self.growth) = ([0; UNINDEXED], 0);
     }
 }
 
@@ -171,12 +176,12 @@ impl Entry {
     }
 
     /// A stream's usage, unless the stream must first wait for something.
-    #[inline]
-    pub fn usage_if_ready(&mut self, stream: StreamIndex, writes: bool) -> Option<&mut Usage> {
+    #[inline(always)]
+    pub fn usage_if_ready(&mut self, stream: StreamIndex, access: Access) -> Option<&mut Usage> {
         let index = self.usage_index(stream);
         let usage = &mut self.usages[index];
         let (seen, to_write) = usage.checked?;
-        (to_write >= writes && self.allocation.is_ready(writes, seen)).then_some(usage)
+        (to_write >= access.writes() && self.allocation.is_ready(access, seen)).then_some(usage)
     }
 
     /// Makes later accesses on other streams wait for one at `point`, if they conflict with it.

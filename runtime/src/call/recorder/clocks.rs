@@ -135,6 +135,10 @@ impl Clocks {
         self.tick(stream) > self.done(stream)
     }
 
+    pub fn are_all_done(&self) -> bool {
+        self.streams.iter().all(|clock| clock.tick <= clock.done)
+    }
+
     pub fn note_wait(&mut self, stream: StreamIndex, point: Point) {
         let mut known = std::mem::take(&mut self.of_mut(stream).known);
         known.resize(self.streams.len(), 0);

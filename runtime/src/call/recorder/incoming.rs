@@ -69,7 +69,7 @@ impl Preparation<'_> {
         if let Some(capture) = &self.streams.lanes.capture {
             capture.admit(&entry.allocation, entry.is_new)?;
         }
-        if entry.usage_if_ready(self.stream, writes).is_none() {
+        if entry.usage_if_ready(self.stream, need.access).is_none() {
             let version = match entry.allocation.version() {
                 0 => Some(0),
                 _ => self.honour_state(need)?,

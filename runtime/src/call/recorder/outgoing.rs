@@ -15,7 +15,7 @@ use super::buffers::{Buffers, Entry, Slot, SlotSet, key};
 use super::streams::Streams;
 use crate::base::error::Result;
 use crate::call::Marked;
-use crate::segment::StreamIndex;
+use crate::segment::{Access, StreamIndex};
 use crate::tracking::allocation::State;
 use crate::tracking::publisher::{Exposure, Publisher};
 use crate::tracking::ticket::Claim;
@@ -49,10 +49,10 @@ impl Outgoing {
         slot: Slot,
         stream: StreamIndex,
         tick: u64,
-        writes: bool,
+        access: Access,
     ) -> bool {
-        let Some(usage) = self.buffers[slot].usage_if_ready(stream, writes) else { return false };
-        usage.stamp(tick, writes);
+        let Some(usage) = self.buffers[slot].usage_if_ready(stream, access) else { return false };
+        usage.stamp(tick, access.writes());
         self.used.insert(slot);
         true
     }
@@ -159,6 +159,9 @@ impl Outgoing {
     }
 
     pub fn publish(&mut self, streams: &mut Streams) -> Result<()> {
+        if streams.clocks.are_all_done() {
+            self.used.clear();
+        }
         // A slot stays in its set until it has its claims, in case that fails.
         while let Some(slot) = self.used.last() {
             self.publish_one(slot, streams)?;

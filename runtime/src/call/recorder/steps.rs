@@ -57,23 +57,20 @@ impl NextStep<'_> {
             }
         }
         let counter = count.map(|(_, region)| (region, Access::Read));
-        let mut needs = Needs::new();
-        if counter.is_some() || !self.stamp_if_ready(&launch.buffers) {
-            for &(region, access) in launch.buffers.iter().chain(&counter) {
-                check_not_pageable(kernel.name, region)?;
-                if let Some(need) = self.need(region, access, Reach::Kernel)? {
-                    needs.push(need);
-                }
+        let make = |segment: &mut Segment| {
+            let (words, mut uses) = segment.add_arguments(&launch.words, uses_of(&launch.buffers));
+            if let Some(counter) = counter {
+                uses.end = segment.add_arguments(&[], uses_of(&[counter])).1.end;
             }
-        }
-        self.streams.lane_mut(self.stream).launches += 1;
-        self.add(&needs, |segment| {
-            let buffers = launch.buffers.iter().chain(&counter);
-            let uses =
-                buffers.map(|(region, access)| Use::new(region.extent, *access, region.name));
-            let (words, uses) = segment.add_arguments(&launch.words, uses);
             Op::Launch { kernel, shape, count: count.map(|(count, _)| count), words, uses }
-        })
+        };
+        if counter.is_none() && self.stamp_if_ready(&launch.buffers) {
+            self.streams.lane_mut(self.stream).launches += 1;
+            return self.add_stamped(&launch.buffers, make);
+        }
+        let needs = self.kernel_needs(kernel.name, launch.buffers.iter().chain(&counter))?;
+        self.streams.lane_mut(self.stream).launches += 1;
+        self.add(&needs, make)
     }
 
     pub fn call(&mut self, call: &Arguments<'_>) -> Result<()> {
@@ -82,11 +79,7 @@ impl NextStep<'_> {
             let message = format!("`{name}` is a range of a handle; pass the whole handle");
             return Err(Error::argument(message));
         }
-        let mut needs = Needs::new();
-        for &(region, access) in &call.buffers {
-            check_not_pageable(function.name, region)?;
-            needs.extend(self.need(region, access, Reach::Kernel)?);
-        }
+        let needs = self.kernel_needs(function.name, call.buffers.iter())?;
         if function.twin.is_none() && self.streams.lane(self.stream).gpu.ordinal().is_none() {
             return Err(function.no_twin());
         }
@@ -107,22 +100,27 @@ impl NextStep<'_> {
         (to, access): (&Region, Access),
         rows: Option<Rows>,
     ) -> Result<()> {
-        let (sides, mut needs) = ([(from, Access::Read), (to, access)], Needs::new());
-        if !self.stamp_if_ready(&sides) {
-            for (region, access) in sides {
-                if let Some(need) = self.need(region, access, Reach::Copy)? {
-                    needs.push(need);
-                }
+        let sides = [(from, Access::Read), (to, access)];
+        let make = |_: &mut Segment| {
+            let (from, to) = (from.used(Access::Read), to.used(access));
+            match rows {
+                Some(rows) => Op::Copy2d { from, to, rows },
+                None => Op::Copy { from, to },
+            }
+        };
+        if self.stamp_if_ready(&sides) {
+            return self.add_stamped(&sides, make);
+        }
+        let mut needs = Needs::new();
+        for (region, access) in sides {
+            if let Some(need) = self.need(region, access, Reach::Copy)? {
+                needs.push(need);
             }
         }
         if to.extent.bytes == 0 {
             return Ok(());
         }
-        let (from, to) = (from.used(Access::Read), to.used(access));
-        self.add(&needs, |_| match rows {
-            Some(rows) => Op::Copy2d { from, to, rows },
-            None => Op::Copy { from, to },
-        })
+        self.add(&needs, make)
     }
 
     pub fn fill(&mut self, to: &Region, pattern: &[u8]) -> Result<()> {
@@ -210,7 +208,7 @@ impl NextStep<'_> {
     }
 
     /// The common case, in one pass: if every region is this `Gpu`'s and needs nothing done first,
-    /// notes that the step uses them. If not, [`Self::add`] must be given all of them.
+    /// notes that the step uses them, for [`Self::add_stamped`]. If not, [`Self::add`] must be given all.
     #[inline]
     fn stamp_if_ready(&mut self, regions: &[(&Region, Access)]) -> bool {
         let Streams { bodies, lanes, .. } = &*self.streams;
@@ -226,8 +224,41 @@ impl NextStep<'_> {
                 return false;
             }
             let slot = self.outgoing.buffers.slot(owner);
-            self.outgoing.stamp_if_ready(slot, self.stream, tick, access.writes())
+            self.outgoing.stamp_if_ready(slot, self.stream, tick, access)
         })
+    }
+
+    #[inline]
+    fn add_stamped(
+        &mut self,
+        regions: &[(&Region, Access)],
+        make: impl FnOnce(&mut Segment) -> Op,
+    ) -> Result<()> {
+        let op = make(&mut self.streams.lane_mut(self.stream).pooled.segment);
+        self.streams.work += 1;
+        self.streams.push(self.stream, op, self.site);
+        for (region, _) in regions.iter().filter(|(_, access)| *access == Access::Overwrite) {
+            if let Some(owner) = region.owner.as_ref().filter(|owner| owner.is_only_blank()) {
+                owner.note_overwritten(region.extent);
+            }
+        }
+        if self.streams.lanes.eager { self.streams.submit_all(Ending::Eager) } else { Ok(()) }
+    }
+
+    /// The needs of the kernel or library call with this name.
+    fn kernel_needs<'a>(
+        &mut self,
+        name: &str,
+        regions: impl Iterator<Item = &'a (&'a Region, Access)>,
+    ) -> Result<Needs> {
+        let mut needs = Needs::new();
+        for &(region, access) in regions {
+            check_not_pageable(name, region)?;
+            if let Some(need) = self.need(region, access, Reach::Kernel)? {
+                needs.push(need);
+            }
+        }
+        Ok(needs)
     }
 
     /// Checks that the step can use a region. Pageable and empty ones need no tracking.
@@ -248,14 +279,8 @@ impl NextStep<'_> {
 
     /// Adds a step that touches memory. `make` runs when the waits before it are in place, because
     /// they may submit the segment and empty its tables.
-    #[inline]
+    #[inline(never)]
     fn add(&mut self, needs: &[Need], make: impl FnOnce(&mut Segment) -> Op) -> Result<()> {
-        if needs.is_empty() && !self.streams.lanes.eager && !self.streams.bodies.is_open() {
-            let op = make(&mut self.streams.lane_mut(self.stream).pooled.segment);
-            self.streams.work += 1;
-            self.streams.push(self.stream, op, self.site);
-            return Ok(());
-        }
         let start = self.before(needs)?;
         let op = make(&mut self.streams.lane_mut(self.stream).pooled.segment);
         self.after(op, needs, start)
@@ -317,6 +342,11 @@ impl NextStep<'_> {
         let span = Span { name, pipeline, stream, site: self.site, queue, start, end };
         lane.gpu.0.tracer.as_ref().map_or(Ok(()), |tracer| tracer.add(span))
     }
+}
+
+#[inline]
+fn uses_of(buffers: &[(&Region, Access)]) -> impl Iterator<Item = Use> {
+    buffers.iter().map(|(region, access)| Use::new(region.extent, *access, region.name))
 }
 
 /// A step's name in a trace.

@@ -88,6 +88,9 @@ impl Printer<'_> {
             Op::Subslice => Computed(format!("subslice({all})")),
             Op::Load => Computed(pointee(first)),
             Op::Store => Statement(format!("{} = {};", pointee(first), names[1])),
+            Op::Atomic(_) if self.counter == Some(value) => {
+                Computed(format!("add_to_counter({all})"))
+            }
             Op::Atomic(atomic) => {
                 Computed(format!("{}({all})", Builtin::Atomic(*atomic).function()))
             }

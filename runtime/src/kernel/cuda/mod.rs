@@ -1,6 +1,7 @@
 //! Prints a kernel's IR as CUDA C++, over the small library in this folder's headers.
 
 mod format;
+mod gather;
 mod hoist;
 mod instruction;
 mod statement;
@@ -26,6 +27,7 @@ const LIBRARY: [&str; 7] = [
     include_str!("launch.cuh"),
 ];
 const COOPERATION: &str = include_str!("together.cuh");
+const GATHERING: &str = include_str!("gather.cuh");
 
 /// The device code of a valid kernel, whose [`ir::Site`]s stand for `sites`.
 pub(super) fn program(name: &'static str, kernel: &ir::Kernel, sites: &[&'static Site]) -> Program {
@@ -34,7 +36,8 @@ pub(super) fn program(name: &'static str, kernel: &ir::Kernel, sites: &[&'static
     let mut declarations = Declarations::default();
     let signature = Signature::new(&kernel, &mut declarations);
     let settlements = Settlements::new(&kernel);
-    let body = Printer::print(&kernel, &settlements, &mut declarations);
+    let counter = gather::counter(&kernel);
+    let body = Printer::print(&kernel, &settlements, counter, &mut declarations);
 
     let entry = format!("{}_kernel", identifier(name));
     let is_collective = kernel.any(&kernel.body, &|it| matches!(it.op, Op::Barrier | Op::Warp(_)));
@@ -50,15 +53,17 @@ pub(super) fn program(name: &'static str, kernel: &ir::Kernel, sites: &[&'static
          constexpr unsigned BLOCK_X = {x}, BLOCK_Y = {y}, BLOCK_Z = {z};\n\
          constexpr bool COLLECTIVE = {is_collective}, SHARES_MEMORY = {shares_memory};\n\
          constexpr bool SETTLES = {settles};\n\n\
-         {library}\n{cooperation}\n// The kernel.\n\n{declarations}\
+         {library}\n{cooperation}{gathering}\n// The kernel.\n\n{declarations}\
          FN void run_thread(const Context& cx{inner}) {{\n{body}}}\n\n\
-         extern \"C\" __global__ void {bounds}{entry}({outer}Control control) {{\n    \
+         extern \"C\" __global__ void {bounds}{entry}({outer}Control control) {{\n    {opening}\
              launch(control, [&](const Context& cx) {{ run_thread(cx{arguments}); }});\n\
          }}\n}}\n",
         wide = u8::from(declarations.has_wide_integers),
         settles = !settlements.is_empty(),
         library = LIBRARY.join("\n"),
         cooperation = if is_cooperative { COOPERATION } else { "" },
+        gathering = if counter.is_some() { GATHERING } else { "" },
+        opening = if counter.is_some() { "open_gathering();\n    " } else { "" },
         declarations = declarations.text,
         bounds =
             kernel.block.map_or(String::new(), |_| format!("__launch_bounds__({}) ", x * y * z)),

@@ -17,6 +17,8 @@ pub(super) struct Printer<'p> {
     pub names: Vec<String>,
     /// Whether a warp operation must also order its lanes' accesses to memory.
     pub lanes_share_memory: bool,
+    /// The addition that a block's threads may make together.
+    pub counter: Option<Value>,
     settlements: &'p Settlements,
     text: String,
     depth: usize,
@@ -28,6 +30,7 @@ impl<'p> Printer<'p> {
     pub fn print(
         kernel: &'p Kernel,
         settlements: &'p Settlements,
+        counter: Option<Value>,
         declarations: &'p mut Declarations,
     ) -> String {
         for (n, shared) in kernel.shared.iter().enumerate() {
@@ -39,6 +42,7 @@ impl<'p> Printer<'p> {
             declarations,
             names: vec![String::new(); kernel.instructions.len()],
             lanes_share_memory: conflicting_accesses(kernel, &kernel.body) > 1,
+            counter,
             settlements,
             text: String::new(),
             depth: 1,

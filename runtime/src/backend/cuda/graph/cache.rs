@@ -89,7 +89,8 @@ impl Cache {
             return Ok(Issued::Streams("too few that a graph can hold"));
         }
         let is_forced = replay == Replay::Always;
-        commands.find_structure([is_forced.into(), issuer.queues.priorities()]);
+        let manner = u64::from(is_forced) | u64::from(commands.is_short_wait()) << 1;
+        commands.find_structure([manner, issuer.queues.priorities()]);
         self.time += 1;
         let key = &commands.structure[..];
         let entry = match self.entries.get_mut(key) {

@@ -9,7 +9,7 @@ use super::blueprint::{Blueprint, Kind, Node, Role};
 use crate::backend::cuda::command::{Action, Command, Commands, KernelCall, Test, Transfer};
 use crate::backend::cuda::context::Context;
 use crate::backend::cuda::driver::{Handle, cu, sys};
-use crate::backend::cuda::early::Placed;
+use crate::backend::cuda::early::{Placed, is_small};
 use crate::backend::cuda::fence::EventFence;
 use crate::backend::cuda::foreign::Captured;
 use crate::backend::cuda::function::Origin;
@@ -34,6 +34,8 @@ pub(super) struct Instance {
     is_brief: bool,
     /// Whether that made a difference, or would have.
     pub depends_on_pace: bool,
+    /// Whether it ends by setting the signal of the stream that launches it.
+    signals: bool,
     leaves: Vec<Leaf>,
     /// The nodes of its timestamps, each with the index of its slot.
     timestamps: Vec<(Handle<sys::CUgraphNode_st>, usize)>,
@@ -72,6 +74,7 @@ impl Instance {
             launcher,
             is_brief,
             depends_on_pace: false,
+            signals: false,
             leaves: Vec::new(),
             timestamps: Vec::new(),
             conditions: FxHashMap::default(),
@@ -87,7 +90,21 @@ impl Instance {
         let mut instance = Self::empty(issuer.context, Launcher::Stream(origin), is_brief);
         // SAFETY: it writes one handle.
         unsafe { cu!(cuGraphCreate(&mut instance.graph.0, 0)) }?;
-        instance.add_nodes(instance.graph.0, &[], blueprint, commands, issuer)?;
+        let ends = instance.add_nodes(instance.graph.0, &[], blueprint, commands, issuer)?;
+        instance.signals = issuer.features.signal
+            && commands.is_short_wait()
+            && ends.len() == 1
+            && blueprint.nodes.last().is_some_and(|node| can_lead_signal(node, commands));
+        if instance.signals {
+            let flag = issuer.queues.signal_address(origin)?;
+            add_kernel(
+                instance.graph.0,
+                &ends,
+                true,
+                &instance.helper_call(Helper::Signal)?,
+                &[flag],
+            )?;
+        }
         // SAFETY: the graph is alive, and it writes one handle.
         unsafe {
             cu!(cuGraphInstantiateWithFlags(&mut instance.executable.0, instance.graph.0, 0))
@@ -152,7 +169,8 @@ impl Instance {
         }
         others.iter().try_for_each(|&other| queues.join(origin, other))?;
         issuer.reporting.announce(origin, queues)?;
-        let stream = queues.work(origin)?;
+        let stream =
+            if self.signals { queues.signalling_work(origin)? } else { queues.work(origin)? };
         // SAFETY: both handles are alive, and the caller vouches for the memory.
         unsafe { cu!(cuGraphLaunch(self.executable.0, stream.raw())) }?;
         others.iter().for_each(|&other| queues.delegate(other, origin));
@@ -369,6 +387,12 @@ impl Instance {
             action => unreachable!("{action:?} is never planned as a node"),
         }
     }
+}
+
+/// Whether a kernel after this node would be placed while it runs, and so would end with it.
+fn can_lead_signal(node: &Node, commands: &Commands) -> bool {
+    matches!(commands.list[node.command].action,
+        Action::Kernel(call) if call.function.cooperates() && is_small(call.shape))
 }
 
 fn add_kernel(

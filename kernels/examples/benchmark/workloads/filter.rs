@@ -32,7 +32,7 @@ extern "C" __global__ void gather(const unsigned* values, unsigned* kept, unsign
     if (i >= n || values[i] % 100 != 0) return;
     unsigned rank = atomicAdd(&comers, 1);
     if (rank == 0) {
-        __nanosleep(200);
+        __nanosleep(50);
         unsigned all = atomicOr(&comers, CLOSED);
         end = atomicAdd(count, all) + all;
     }

@@ -8,7 +8,7 @@
 
 // The amounts of a whole block stay below `CLOSED`.
 constexpr u32 LARGEST_GATHERED = 1 << 20, CLOSED = 1u << 31;
-constexpr u32 GATHERING_NANOSECONDS = 200;
+constexpr u32 GATHERING_NANOSECONDS = 50;
 
 __shared__ u32 gathered;
 // Zero, until it has the counter's old value and a one above that.

@@ -122,7 +122,7 @@ pub mod __private {
     pub use crate::backend::probe::{Fault, Probe as BackendProbe};
     pub use crate::call::alike::AlikeTrips;
     pub use crate::call::diagram::diagram;
-    pub use crate::call::exits::{fails, failure};
+    pub use crate::call::exits::fails;
     pub use crate::call::origin::{Origin, declared};
     pub use crate::call::recordable::{
         Declared, Recordable, keep_failure, may_run, require_recordable,

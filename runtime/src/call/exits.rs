@@ -44,17 +44,51 @@ impl Call<'_> {
         let mut lent = self.lent.borrow_mut();
         while lent.pop().is_some() {}
     }
+
+    /// Whether a step has failed. If so, the function returns its [`failure`](Self::failure) at once.
+    #[inline]
+    fn fails(&self, step: Result<()>) -> bool {
+        step.map_err(|error| self.failure.replace(Some(error))).is_err()
+    }
+
+    /// What `?` would have returned for the step that has just failed.
+    #[cold]
+    #[track_caller]
+    pub fn failure<T, E: From<Error>>(&self) -> Result<T, E> {
+        Err(self.failure.take().expect("a step has just failed").into())
+    }
 }
 
-/// Whether a step has failed. If so, the function returns its [`failure`] at once.
-#[inline]
-pub fn fails(call: &Call<'_>, step: Result<()>) -> bool {
-    step.map_err(|error| call.failure.replace(Some(error))).is_err()
-}
+/// The commonest steps. Each says whether it has failed, and leaves its error with the call.
+pub mod fails {
+    use crate::call::Stream;
+    use crate::call::grid::IntoGrid;
+    use crate::call::racy::Launchable;
+    use crate::memory::element::Element;
+    use crate::tracking::view::{In, Out};
 
-/// What `?` would have returned for the step that [`fails`].
-#[cold]
-#[track_caller]
-pub fn failure<T, E: From<Error>>(call: &Call<'_>) -> Result<T, E> {
-    Err(call.failure.take().expect("a step has just failed").into())
+    /// `s.launch(kernel(&a, &mut b, scalar), grid)` runs a kernel: see [`Stream::launch`].
+    #[track_caller]
+    #[inline]
+    pub fn launch<'a, G: IntoGrid<'a>>(
+        stream: &Stream<'_>,
+        kernel: impl Launchable<'a, G>,
+        grid: G,
+    ) -> bool {
+        stream.call.fails(stream.launch(kernel, grid))
+    }
+
+    /// `s.copy(&from, &mut to)` copies between buffers of equal length: see [`Stream::copy`].
+    #[track_caller]
+    #[inline]
+    pub fn copy<T: Element>(stream: &Stream<'_>, from: In<'_, T>, to: Out<'_, T>) -> bool {
+        stream.call.fails(stream.copy(from, to))
+    }
+
+    /// `s.fill(&mut x, value)` sets every element: see [`Stream::fill`].
+    #[track_caller]
+    #[inline]
+    pub fn fill<T: Element>(stream: &Stream<'_>, to: Out<'_, T>, value: T) -> bool {
+        stream.call.fails(stream.fill(to, value))
+    }
 }

@@ -50,10 +50,17 @@ impl<S: Slot> Slot for &mut S {
     }
 }
 
+/// `stream.record()`: see [`Stream::record`].
+#[track_caller]
+#[must_use = "an event orders nothing until something waits for it"]
+pub fn record<'c>(stream: &Stream<'c>) -> Event<'c> {
+    stream.record()
+}
+
 /// `stream.wait(event)`: see [`Stream::wait`].
 #[track_caller]
-pub fn wait<'c>(stream: &Stream<'c>, event: &Event<'c>) {
-    stream.wait_or_drain(*event);
+pub fn wait<'c>(stream: &Stream<'c>, event: Event<'c>) {
+    stream.wait_or_drain(event);
 }
 
 /// The stream that a branch has picked.

@@ -123,7 +123,7 @@ pointers! {
 /// The memory behind one mark. `WRITE` says whether the mark is `&mut`. The call keeps that
 /// memory alive, so this has no destructor.
 pub struct Lent<T, Side, const WRITE: bool> {
-    region: ManuallyDrop<Region>,
+    pub(super) region: ManuallyDrop<Region>,
     marker: PhantomData<(T, Side)>,
 }
 
@@ -146,19 +146,6 @@ impl<Rule> Lender<Rule> {
     ) -> Lent<T, Side, false> {
         // SAFETY: the expansion uses this only in the one step that it is made for.
         Lent { region: unsafe { call.keep_for_step(place.region(name)) }, marker: PhantomData }
-    }
-
-    /// Fails if [`Lent::range`] would, before a later argument of the step has its effects.
-    #[track_caller]
-    pub fn check_range<Via, T, Side>(
-        place: &(impl Reach<Rule, Via, T, Side> + ?Sized),
-        range: &impl Bounds,
-        name: &'static str,
-    ) -> Result<()> {
-        match place.region(name).extent.bytes.checked_div(size_of::<T>()) {
-            Some(len) => items(range, len, name).map(drop),
-            None => Ok(()),
-        }
     }
 
     /// Lends a buffer for one step to write.
@@ -335,6 +322,14 @@ pub(super) fn items(range: &impl Bounds, len: usize, name: &str) -> Result<std::
         return Err(bad_range(name, start, end, len).at(Location::caller()));
     }
     Ok(start as usize..end as usize)
+}
+
+/// The length of a range of so many elements. It fails as the step would, but before a later
+/// argument has its effects.
+#[inline]
+#[track_caller]
+pub fn len_of_range(len: usize, range: &impl Bounds, name: &str) -> Result<usize> {
+    Ok(items(range, len, name)?.len())
 }
 
 /// A buffer's side, for a trait bound.

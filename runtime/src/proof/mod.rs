@@ -16,12 +16,14 @@ mod rivals;
 mod scalar;
 mod slices;
 mod typed;
+mod whole;
 
 pub use body::*;
 pub use events::*;
 pub use lend::{
     Atomic, Local, NotAtomic, Parameter, Untraced, apart, assume_disjoint, check_disjoint,
-    cloned_bounds, part, part_mut, range, read, region, side_of_lent, traceable, updating, write,
+    cloned_bounds, len_of_range, part, part_mut, range, read, region, side_of_lent, traceable,
+    updating, write,
 };
 pub use making::*;
 pub use number::*;
@@ -30,6 +32,7 @@ pub use rivals::standard;
 pub use scalar::*;
 pub use slices::*;
 pub use typed::*;
+pub use whole::{Room::Empty, local, parameter};
 
 /// Returns `meant` if `written` is the same function, and otherwise does not compile.
 pub fn same<'f, F>(meant: &'f F, _written: &F) -> &'f F {
@@ -47,7 +50,9 @@ pub trait Later: Copy {}
 #[diagnostic::do_not_recommend]
 impl Later for () {}
 
-/// Compiles only if a name means the variable that it seems to.
+impl<A: Later, B: Later> Later for (A, B) {}
+
+/// Compiles only if each name means the variable that it seems to.
 pub const fn shadows<T: Later>(_: T) {}
 
 /// An argument of `run` that is spelt like a number.

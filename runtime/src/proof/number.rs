@@ -1,5 +1,6 @@
 //! Arithmetic that the proof reasons about. It is exact, or it is an error.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::panic::Location;
 
@@ -142,6 +143,34 @@ pub fn onwards<T: Integer>(start: T) -> impl Iterator<Item = T> {
 /// Requires an integer.
 pub fn integer<T: Integer>(operand: impl Operand<T>) -> T {
     operand.value()
+}
+
+/// An integer that is behind no reference.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the proof takes this for an integer, which its methods cannot change, but it is `{Self}`",
+    label = "copy the integer with `let` first"
+)]
+pub trait Bare {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Integer> Bare for T {}
+
+/// Requires a [`Bare`] integer.
+pub fn bare<T: Bare>(value: T) -> T {
+    value
+}
+
+/// Returns a constant, if it has the value that its name had at its `first` use.
+#[inline]
+#[track_caller]
+pub fn same_constant<T: Clone + PartialEq>(first: &OnceCell<T>, value: T, name: &str) -> Result<T> {
+    if *first.get_or_init(|| value.clone()) == value {
+        return Ok(value);
+    }
+    let message = format!(
+        "[unsupported] a macro declares another `{name}`, which the proof takes for the same constant; rename one of them"
+    );
+    Err(Error::new(ErrorKind::Argument, message).at(Location::caller()))
 }
 
 /// What can index a list, and so is no signed integer.

@@ -1,6 +1,7 @@
 //! Parts of a step whose meaning only their types give.
 
 use super::lend::{Bounds, Lent, OnDevice};
+use super::slices::Length;
 use super::slices::{Items, ItemsMut, within};
 use crate::base::error::Result;
 use crate::call::Call;
@@ -98,6 +99,15 @@ pub trait Selector<Whole> {
 
     /// The element, or all of the buffer that the range is of.
     fn select(&self, whole: Whole, name: &'static str) -> Result<Self::Buffer>;
+
+    /// Fails if the index is out of bounds.
+    #[track_caller]
+    fn check(&self, whole: Whole, name: &'static str) -> Result<()>
+    where
+        Whole: Length,
+    {
+        self.select(whole, name).map(drop)
+    }
 }
 
 /// The rest of a [`Selector`]'s work.
@@ -137,6 +147,13 @@ impl<Whole, R: Bounds> Selector<Whole> for R {
 
     fn select(&self, whole: Whole, _: &'static str) -> Result<Whole> {
         Ok(whole)
+    }
+
+    fn check(&self, whole: Whole, name: &'static str) -> Result<()>
+    where
+        Whole: Length,
+    {
+        super::len_of_range(whole.length(), self, name).map(drop)
     }
 }
 

@@ -16,6 +16,7 @@ mod implicit;
 mod leaving;
 mod meaning;
 mod operands;
+mod paths;
 mod places;
 mod ranges;
 mod recordable;

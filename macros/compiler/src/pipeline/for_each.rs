@@ -1,5 +1,6 @@
 //! `streams.iter().for_each(|s| s.sync())` is a `for` loop, which the proof can follow.
 
+use quote::{ToTokens, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Pat};
 
@@ -39,14 +40,13 @@ impl Search<'_> {
         if !is_plain || !Source::of(items, None).parts().iter().any(is_ours) {
             return None;
         }
-        Some(match &**body {
-            Expr::Block(block) if block.label.is_none() => {
-                syn::parse_quote_spanned!(hide(call.method.span())=> for #pattern in #items #block)
-            }
-            _ => {
-                syn::parse_quote_spanned!(hide(call.method.span())=> for #pattern in #items { #body; })
-            }
-        })
+        let span = hide(call.method.span());
+        let body = match &**body {
+            Expr::Block(it) if it.label.is_none() && it.attrs.is_empty() => it.to_token_stream(),
+            _ => quote_spanned!(span=> { #body; }),
+        };
+        // A closure takes some patterns that a loop does not.
+        syn::parse2(quote_spanned!(span=> for #pattern in (#items) #body)).ok()
     }
 }
 

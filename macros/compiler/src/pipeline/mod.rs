@@ -33,9 +33,10 @@ use self::options::Options;
 use self::plan::{Cost, Draft, Plan};
 use self::report::Refusal;
 pub use self::report::{Advice, Code, Finding, Position};
+use self::syntax::glance::Glance;
 use self::syntax::names::{Binding, BindingId};
 use self::syntax::verbatim::Originals;
-use self::syntax::{attributes, groups, names, resolve, restore, shadowing, text};
+use self::syntax::{attributes, groups, resolve, shadowing, text};
 use crate::order::Limit;
 
 /// Expands `#[gpu_pipeline(arguments)] item`. A rejected function keeps its signature, so that its
@@ -50,7 +51,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     };
     compile(arguments, &item).map(code).unwrap_or_else(|refusal| {
         let error = refusal.to_compile_error();
-        parse(item).map_or(error.clone(), |function| emit::stand_in(&function, error))
+        parse(item).map_or(error.clone(), |(function, _)| emit::stand_in(&function, error))
     })
 }
 
@@ -62,8 +63,16 @@ pub fn diagnose(arguments: TokenStream, item: TokenStream) -> Vec<Finding> {
 
 /// An error means that there is no verdict.
 fn compile(arguments: TokenStream, item: &TokenStream) -> Result<(Resolved, Draft, Plan), Refusal> {
-    let mut resolved = Resolved::new(arguments, item)?;
-    let draft = resolved.best_draft().map_err(|limit| resolved.too_large(limit))?;
+    let attempt = |unfollowed: &[BindingId]| {
+        let mut resolved = Resolved::new(arguments.clone(), item, unfollowed)?;
+        let draft = resolved.best_draft().map_err(|limit| resolved.too_large(limit))?;
+        Ok::<_, Refusal>((resolved, draft))
+    };
+    let (mut resolved, mut draft) = attempt(&[])?;
+    // Only `build` finds out which loops it can follow. The borrows of the others are untraced.
+    if !draft.tree.tables.lost_aliases.is_empty() {
+        (resolved, draft) = attempt(&draft.tree.tables.lost_aliases)?;
+    }
     let plan = plan::audit(&draft, &resolved.facts, &resolved.bindings).map_err(|objection| {
         let message = format!(
             "the macro's audit does not pass its own output for this function ({objection:?}); that is a \
@@ -74,18 +83,14 @@ fn compile(arguments: TokenStream, item: &TokenStream) -> Result<(Resolved, Draf
     Ok((resolved, draft, plan))
 }
 
-fn parse(item: TokenStream) -> Result<ItemFn, Refusal> {
+fn parse(item: TokenStream) -> Result<(ItemFn, Glance), Refusal> {
     crate::nesting::check(&item).map_err(|error| Refusal::unsupported(error.span(), &error))?;
-    let mut reserved = None;
-    names::each_ident(item.clone(), &mut |ident| {
-        let name = ident.to_string();
-        reserved = reserved
-            .or((name.contains(names::TAG) || name == restore::RUN_TIME).then(|| ident.span()));
-    });
-    if let Some(span) = reserved {
+    let glance = Glance::of(item.clone());
+    if let Some(span) = glance.reserved {
         return Err(Refusal::unsupported(span, "the macro reserves this name; choose another"));
     }
-    syn::parse2(groups::make_visible(item)).map_err(|error| {
+    let item = if glance.has_invisible_groups { groups::make_visible(item) } else { item };
+    syn::parse2(item).map(|function| (function, glance)).map_err(|error| {
         Refusal::unsupported(error.span(), format!("a pipeline is a function with a body: {error}"))
     })
 }
@@ -105,12 +110,19 @@ struct Resolved {
 }
 
 impl Resolved {
-    fn new(arguments: TokenStream, item: &TokenStream) -> Result<Self, Refusal> {
-        let mut function = parse(item.clone())?;
+    fn new(
+        arguments: TokenStream,
+        item: &TokenStream,
+        unfollowed: &[BindingId],
+    ) -> Result<Self, Refusal> {
+        let (mut function, glance) = parse(item.clone())?;
         crate::nesting::check(&arguments)
             .map_err(|error| Refusal::unsupported(error.span(), &error))?;
         let options = Options::parse(arguments)?;
         let mut resolution = resolve::resolve(&mut function);
+        for id in unfollowed {
+            resolution.bindings.get_mut(id.0).into_iter().for_each(|it| it.is_unfollowed = true);
+        }
         let mut facts = Facts::of(&function, &resolution.bindings, options.auto);
         if for_each::spell_as_loops(&mut function.block, &facts) {
             facts = Facts::of(&function, &resolution.bindings, options.auto);
@@ -126,14 +138,18 @@ impl Resolved {
         let allowances: Vec<_> =
             function.attrs.iter_mut().map(attributes::take_allowance).collect();
         let (has_attributes, may_be_needless) =
-            (attributes::has_attributes(item), allowances.contains(&true));
+            (glance.may_have_attributes, allowances.contains(&true));
         let resolved = Self {
             function,
             options,
             bindings: resolution.bindings,
             facts,
             hidden,
-            originals: Originals::of(item.clone()),
+            originals: if glance.may_call_macros {
+                Originals::of(item.clone())
+            } else {
+                Originals::default()
+            },
             has_attributes,
             may_be_needless,
         };

@@ -16,10 +16,10 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprMethodCall};
 
 use super::facts::Facts;
-use super::facts::effort::is_slight;
+
 use super::facts::segment::Segment;
-use super::syntax::form::{Verb, any_part, has_macro, is_constructor, is_key};
-use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
+use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
+use super::syntax::names::{Binding, BindingId, TAG, bare, binding_of, hide, mentions, variable};
 use super::syntax::path::{Mark, Path, may_overlap};
 use super::syntax::text::{Extent, text};
 
@@ -40,6 +40,12 @@ pub fn name_operands(body: &mut Block, facts: &Facts, bindings: &mut Vec<Binding
 /// Borrows a place in a form that the proof does not take for a visible borrow.
 fn untraced(place: &Expr, mutability: Option<syn::Token![mut]>) -> Expr {
     syn::parse_quote!(__rt::first(&#mutability #place, ()))
+}
+
+/// An operand's place, if it has an index.
+fn indexed(operand: &Expr) -> Option<Expr> {
+    let place = Mark::of(operand).map_or(operand, |mark| mark.place);
+    Path::of(place)?.indices().next().map(|_| place.clone())
 }
 
 fn is_graph(expr: &Expr) -> bool {
@@ -83,6 +89,7 @@ impl Namer<'_> {
             name,
             changeable: false,
             by_ref: false,
+            is_unfollowed: false,
             obscured: false,
             shadowed: false,
             shadows: None,
@@ -90,6 +97,7 @@ impl Namer<'_> {
             is_conditional: false,
             mentions: 2,
             stands_for: Some(text(expr)),
+            overtakes: Vec::new(),
         });
         let name = self.bindings[id.0].tagged(id);
         let value = std::mem::replace(expr, syn::parse_quote!(#name));
@@ -154,15 +162,7 @@ impl Namer<'_> {
                 let is_direct = self.facts.segments(&path).len() <= 1
                     || self.facts.reference(path.base) == Some(false);
                 let is_fixed = is_direct && !self.bindings[path.base.0].changeable;
-                // Rust would stop at a bad index, before any effect of the lookup's.
-                let may_fail = path.indices().any(|it| !self.facts.is_range(it))
-                    && self.facts.handle(operand).is_none();
-                let is_users = |part: &Expr| {
-                    matches!(part, Expr::Index(it) if is_key(&it.index)
-                        && !matches!(bare(&it.index), Expr::Reference(_) | Expr::Lit(_)))
-                };
                 (is_fixed || !self.meets(&path, lookup))
-                    && (!may_fail || is_slight(self.facts, lookup) && !any_part(lookup, is_users))
                     && path.indices().all(|it| self.is_steady(it, lookup))
             }
             _ => self.facts.gpu(operand).is_some() || self.is_steady(operand, lookup),
@@ -228,6 +228,13 @@ impl Namer<'_> {
         Some(named)
     }
 
+    /// Notes that a new variable gets its value ahead of some places, where Rust would stop at a bad index.
+    fn overtake(&mut self, name: &Ident, places: &mut Vec<Expr>) {
+        if let Some(id) = binding_of(name) {
+            self.bindings[id.0].overtakes = std::mem::take(places);
+        }
+    }
+
     /// Marks a buffer whose place in a copy or a fill, or whose type, says how it is used.
     fn supply_mark(&mut self, operand: &mut Expr, verb: Verb, position: usize) {
         let is_place = |expr: &Expr| Path::of(expr).is_some() || self.is_lookup(expr);
@@ -267,7 +274,12 @@ impl Namer<'_> {
             },
             _ => step.args.iter_mut().map(|it| (it, false)).collect(),
         };
-        let all = Vec::from_iter(operands.iter().flat_map(|(operand, _)| mentions(operand)));
+        let lone_variable =
+            |operand: &Expr| variable(Mark::of(operand).map_or(operand, |it| it.place));
+        let named_by = |operand: &Expr| {
+            lone_variable(operand).map_or_else(|| mentions(operand), |id| vec![id])
+        };
+        let all = Vec::from_iter(operands.iter().flat_map(|(operand, _)| named_by(operand)));
         for position in 0..operands.len() {
             let (earlier, [(operand, is_receiver), ..]) = operands.split_at_mut(position) else {
                 break;
@@ -291,15 +303,23 @@ impl Namer<'_> {
             if !heads.iter().all(|head| later.iter().all(|it| self.can_wait(head, it))) {
                 continue;
             }
+            let mut overtaken = Vec::from_iter(indexed(&heads[0]));
             for ((old, is_receiver), later) in earlier.iter_mut().zip(early.into_iter().rev()) {
-                let Some(later) = later else { continue };
-                let Some(parts) = (!*is_receiver).then(|| self.name_early(old, &later)).flatten()
-                else {
-                    return named;
-                };
-                named.extend(parts);
+                if let Some(later) = later {
+                    let Some(parts) =
+                        (!*is_receiver).then(|| self.name_early(old, &later)).flatten()
+                    else {
+                        return named;
+                    };
+                    self.overtake(&parts[0].0, &mut overtaken);
+                    named.extend(parts);
+                }
+                if *is_receiver || Mark::of(old).is_some() {
+                    overtaken.extend(indexed(old));
+                }
             }
             let (name, value) = self.replace(lookup);
+            self.overtake(&name, &mut overtaken);
             let is_place = matches!(value, Expr::Index(_));
             named.push((name, if is_place { untraced(&value, mutability) } else { value }));
         }

@@ -159,3 +159,15 @@ fn a_length_is_that_of_the_moment_when_rust_reads_it() {
          if i >= p.len() { a.fill(&mut x, 1); b.fill(&mut x, 2); } «p = &p[1..];¦» }",
     );
 }
+
+#[test]
+fn nothing_is_known_of_a_value_past_a_change() {
+    for change in [
+        "a.copy(&x, &mut h[..state.rows.len()]); state.«rows.start¦other» += 2; show(h[state.rows.len()]);",
+        "let mut k = 4; a.copy(&x, &mut h[..k::<>]); «k = 0;¦» show(h[k::<>]);",
+        "a.copy(&x, &mut h[..N]); show({ «const N: usize = 1 - 1;¦» h[N] });",
+        "a.fill(&mut list[0], 0); a.copy(&x, &mut h[..list[0].len().min({ «list[..].reverse();¦» 9 }).min(list[0].len())]); show(h[list[0].len()]);",
+    ] {
+        check("host-access", change);
+    }
+}

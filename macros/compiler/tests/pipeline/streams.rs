@@ -234,3 +234,29 @@ fn a_swap_of_buffers_passes_no_reference() {
          swap(&mut p, &mut r);",
     );
 }
+
+#[test]
+fn events_are_taken_in_the_order_that_rust_evaluates_them() {
+    check(
+        "host-access",
+        "let mut done = Vec::new(); done[0] = { done.push(gpu.event()); a.record() };
+         a.copy(&x, &mut h); «¦a.sync();» show(h[0]);",
+    );
+    check(
+        "unsupported",
+        "let ring = [gpu.stream(), gpu.stream()];
+         let _events = [a.record(), ring[«a.run(other(gpu, &mut x))¦n».min(1)].record()];",
+    );
+    check("unsupported", "state.counts[a.run(other(gpu))] += «b.run(other(gpu))¦1»;");
+}
+
+#[test]
+fn for_each_takes_any_iterator_and_any_body() {
+    for repeat in [
+        "Range { start: 0, end: 2 }.zip(&ring).for_each(|(_, s)| s.sync());",
+        "ring.iter().for_each(|s| #[allow(unused)] { s.sync(); });",
+    ] {
+        let body = format!("let ring = [gpu.stream(), gpu.stream()]; {repeat}");
+        assert_eq!(crate::errors(&body), [""; 0], "{repeat}");
+    }
+}

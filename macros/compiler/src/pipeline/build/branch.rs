@@ -129,6 +129,7 @@ impl Builder<'_> {
         let host: Vec<_> = uses.iter().flat_map(|(part, _)| host_parts(self.facts, part)).collect();
         self.anchored(&uses, &host, |this| {
             let scrutinee = this.tested(&choice.expr, &heads);
+            let scrutinee = this.after_checks(scrutinee, &heads);
             let conditions: Vec<_> =
                 guards.iter().map(|guard| guard.map(|it| this.condition(it))).collect();
             let mut arms = Vec::new();

@@ -8,7 +8,7 @@ use crate::pipeline::facts::effort::{INTEGER_METHODS, is_slight};
 use crate::pipeline::syntax::form::{Verb, any_part, call_of};
 use crate::pipeline::syntax::macros;
 use crate::pipeline::syntax::names::{BindingId, bare, mentions, variable};
-use crate::pipeline::syntax::path::{Path, Shape, may_overlap};
+use crate::pipeline::syntax::path::{Path, Segment, Shape, may_overlap};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
 use crate::pipeline::tree::{self, Anchored, Change, Effort, Key, KeyPart};
 
@@ -69,6 +69,7 @@ impl Builder<'_> {
             may_be_needless: here.may_be_needless,
             effort,
             changes,
+            has_gaps: true,
             before,
             value,
             after: self.gap(),
@@ -94,8 +95,13 @@ impl Builder<'_> {
     /// Whether reading a value in the present statement gives the value that the proof has.
     pub(super) fn is_steady(&self, key: &Key) -> bool {
         self.follows(key.variable)
-            && !self.unsteady.given.contains(&key.variable)
+            && !self.is_given(key.variable)
             && !self.unsteady.changes.iter().any(|change| change.reaches(key))
+    }
+
+    /// Whether a macro in the present statement is given a variable.
+    pub(super) fn is_given(&self, id: BindingId) -> bool {
+        self.unsteady.given.contains(&id)
     }
 
     /// Whether a buffer or a list keeps its length throughout the present statement.
@@ -169,8 +175,14 @@ impl Uses for Changes<'_, '_> {
             Usage::Method(name)
                 if (name == "len" || name == "is_empty") && self.builder.follows_length(&path) => {}
             Usage::Method(name) => {
-                let is_integer = !self.builder.facts.tested.contains(&key);
-                self.note(key, is_integer && INTEGER_METHODS.contains(&name.as_str()));
+                let only_reads = INTEGER_METHODS.contains(&name.as_str())
+                    && !self.builder.facts.tested.contains(&key);
+                let is_in_owner =
+                    !key.path.is_empty() && self.builder.facts.reference(path.base) != Some(false);
+                if only_reads && (is_in_owner || self.builder.is_changeable(path.base)) {
+                    self.builder.tables.bare_integers.insert(key.clone());
+                }
+                self.note(key, only_reads);
             }
             Usage::Value => self.note(key, true),
             Usage::Exclusive => self.note(key, false),
@@ -198,16 +210,17 @@ impl Uses for Resizes<'_, '_> {
         for index in path.indices() {
             self.walk(&mut index.clone(), Usage::Value, context);
         }
-        // A range has its list's shape, but cannot change that list's length.
+        // A range has its list's shape, but can change only that list's elements.
         let is_part = path.indices().last().is_some_and(|index| self.0.facts.is_range(index));
         let only_reads = match &usage {
             Usage::Shared => true,
             Usage::Method(name) => name == "len" || name == "is_empty",
             Usage::Value | Usage::Exclusive => false,
         };
-        if !only_reads && !is_part && self.0.holds_buffers(path.base) {
-            let place = self.0.facts.shape(&path);
-            self.0.unsteady.resized.push(place);
+        if !only_reads && self.0.holds_buffers(path.base) {
+            let (root, mut shape) = self.0.facts.shape(&path);
+            shape.extend(is_part.then_some(Segment::Element));
+            self.0.unsteady.resized.push((root, shape));
         }
     }
 

@@ -174,7 +174,7 @@ impl Builder<'_> {
     /// The flag for a condition that depends only on `reads`.
     fn flag(&mut self, text: String, operands: &[&Operand], reads: Vec<Key>) -> FlagId {
         let has_constant = operands.iter().any(|it| matches!(it, Operand::Constant(_)));
-        let scope = if has_constant { self.here.item_scope } else { 0 };
+        let scope = if has_constant { self.here.scope.macros } else { 0 };
         *self.known.flags.entry((text, scope)).or_insert_with(|| {
             self.tables.flags.push(reads);
             FlagId(self.tables.flags.len() as u32 - 1)

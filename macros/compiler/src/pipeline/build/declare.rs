@@ -10,6 +10,7 @@ use super::statement::stands_alone;
 use super::{Builder, Want};
 use crate::order::ir::{Memory, Mode};
 use crate::pipeline::facts::effort::host_parts;
+use crate::pipeline::report::Code;
 use crate::pipeline::syntax::alias::{Take, destructure};
 use crate::pipeline::syntax::form::{self, Verb, call_of, literal_parts, pairs, untyped, whole};
 use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, variable};
@@ -40,11 +41,32 @@ impl Builder<'_> {
                 declared(&local.pat).into_iter().filter(|id| self.facts.handles.contains_key(id));
             later.extend(handles.map(|id| self.declare_handle(id, None)));
         }
-        let value = local.init.as_ref().map(|init| self.initialise(&local.pat, &init.expr));
+        let written = local.init.as_ref().map(|init| &*init.expr);
+        let borrows = written.is_some_and(form::borrows_temporary);
+        let may_coerce =
+            untyped(&local.pat).1 || written.is_some_and(|it| form::results(it).len() > 1);
+        let outer = self.here.within.coercion;
+        self.here.within.coercion |= may_coerce && self.here.within.device_test;
+        let value = written.map(|value| match borrows && pairs(&local.pat, value).is_some() {
+            // Its first and last parts may have no gaps of their own.
+            true => self.anchored(&[], &[], |this| this.initialise(&local.pat, value)),
+            false => self.initialise(&local.pat, value),
+        });
+        self.here.within.coercion = outer;
+        let is_host = |value: &tree::Expr| matches!(value, tree::Expr::Anchored(it) if matches!(it.value, tree::Expr::Host(_)));
+        let keeps_temporaries = borrows && !value.as_ref().is_some_and(is_host);
         let diverge = local.init.as_ref().and_then(|init| init.diverge.as_ref());
         let otherwise = diverge.map(|(_, block)| self.block_of(block, Want::Plain, &[]));
         let (keyword, pattern) = (local.let_token.span, local.pat.to_token_stream());
-        Let { keyword, pattern, value, later, otherwise, binds: self.bind(&[&local.pat]) }
+        Let {
+            keyword,
+            pattern,
+            value,
+            later,
+            otherwise,
+            keeps_temporaries,
+            binds: self.bind(&[&local.pat]),
+        }
     }
 
     /// Declares the variables of some patterns.
@@ -54,6 +76,12 @@ impl Builder<'_> {
             self.known.live.insert(*id);
             if self.facts.aliases.contains_key(id) {
                 self.note_alias(*id);
+                if !self.known.aliases.contains(id) {
+                    self.tables.lost_aliases.push(*id);
+                    let message =
+                        "the proof cannot follow what this borrows; give it a `let` of its own";
+                    self.refuse(Code::Escape, &self.name(*id), message);
+                }
             }
         }
         Binds { variables, gap: self.gap() }
@@ -71,8 +99,14 @@ impl Builder<'_> {
             .filter(|_| declared(pattern).iter().any(matters) || self.facts.has_commands(value))
         {
             // Each part is a statement to the proof.
-            let parts: Vec<_> =
-                parts.into_iter().map(|(pattern, value)| self.initialise(pattern, value)).collect();
+            let build = |(pattern, value)| {
+                let mut part = self.initialise(pattern, value);
+                if let tree::Expr::Anchored(anchored) = &mut part {
+                    anchored.has_gaps = !form::borrows_temporary(value);
+                }
+                part
+            };
+            let parts: Vec<_> = parts.into_iter().map(build).collect();
             let (holes, span) = ((0..parts.len()).map(Template::hole), hide(value.span()));
             let code = match bare(value) {
                 Expr::Tuple(_) => quote_spanned!(span=> (#(#holes,)*)),
@@ -165,6 +199,7 @@ impl Builder<'_> {
         };
         // A guard, or the rest of a condition, may name them.
         self.known.live.extend(aliases.iter().map(|(id, _)| *id));
+        self.known.aliases.extend(aliases.iter().map(|(id, _)| *id));
         let borrow = match mark {
             Some(Mark { mutable: true, .. }) => Borrow::Exclusive,
             Some(Mark { mutable: false, .. }) => Borrow::Shared,

@@ -9,6 +9,7 @@ use super::place::typed;
 use super::statement::{is_exit, is_panic};
 use super::{Builder, Want};
 use crate::order::ir::StreamId;
+use crate::pipeline::facts::effort::host_parts;
 use crate::pipeline::facts::{self, Facts, POOL};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{Command, Verb, is_none, literal, results};
@@ -59,6 +60,7 @@ impl Builder<'_> {
             derefs: path.hops.iter().take_while(|hop| matches!(hop, Hop::Deref)).count(),
             indices,
             is_ring: named.ring.is_some(),
+            is_own_event: path.hops.is_empty() && self.known.own_events.contains(&path.base),
             text: self.bindings[path.base.0].shown_in(expr_text(expr)),
         })
     }
@@ -97,7 +99,12 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             None if handle.is_stream => {
                 Err(self.refuse(Code::Unsupported, &name, "a stream needs its value in its `let`: `let s = gpu.stream();`"))
             }
-            _ => Ok(Definition::Events(id, value.map(|it| self.value(it, Want::Events)))),
+            _ => {
+                if !self.bindings[id.0].by_ref {
+                    self.known.own_events.insert(id);
+                }
+                Ok(Definition::Events(id, value.map(|it| self.value(it, Want::Events))))
+            }
         };
         match definition {
             Ok(definition) => tree::Expr::Define(Box::new(definition)),
@@ -278,6 +285,14 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
                 call.func.to_token_stream(),
                 Box::new(self.events(&call.args[0])),
             )),
+            // The proof takes all of an array's events at one time.
+            (Expr::Array(_), ..)
+                if let Some(index) = host_parts(self.facts, value)
+                    .into_iter()
+                    .find(|it| self.facts.has_commands(it) && self.facts.handle(it).is_none()) =>
+            {
+                Err(self.refuse(Code::Unsupported, index, "compute this index with `let` first"))
+            }
             (Expr::Array(array), ..) => {
                 Ok(Events::List(array.elems.iter().map(|it| self.events(it)).collect()))
             }

@@ -11,12 +11,14 @@ use crate::order::ir::Mode;
 use crate::pipeline::facts::effort::is_number_method;
 use crate::pipeline::facts::inert;
 use crate::pipeline::report::{Code, misplaced};
+use crate::pipeline::syntax::declarations::Declarations;
 use crate::pipeline::syntax::form::{Verb, any_part, is_assignment, method_of};
 use crate::pipeline::syntax::macros::{self, Standard};
 use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, variable};
-use crate::pipeline::syntax::path::{self, Path};
+use crate::pipeline::syntax::path::{self, Path, each_index};
+use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
-use crate::pipeline::tree::{self, GapId, Hole, Hop, Host, How, Template, Use};
+use crate::pipeline::tree::{self, GapId, Hole, Hop, Host, How, Template, TypedHop, Use};
 
 /// Methods that only read a slice. rustc confirms it, since they are called through `&`.
 const READING_METHODS: &[&str] = &[
@@ -53,9 +55,13 @@ impl Builder<'_> {
         if self.here.within.device_test {
             self.make_inert(&mut expr, &mut host);
         }
+        let (outer, declarations) = (self.here, Declarations::within(&expr));
+        self.enter_scope(declarations);
+        self.here.within.host_items |= declarations.has_items;
         let mut walk = Walk { builder: self, host, given: Vec::new(), refused: Vec::new() };
         walk.walk(&mut expr, usage, &Context::default());
         let (mut host, code) = (walk.host, expr.into_token_stream());
+        self.here = outer;
         // No step can name a variable that is declared within host code.
         host.spared.extend(mentions(&code).into_iter().filter(|id| !self.known.live.contains(id)));
         host.code = Template(code);
@@ -64,6 +70,7 @@ impl Builder<'_> {
 
     /// Rewrites part of a body that stays on the device, so that rustc confirms it to have no effect.
     fn make_inert(&mut self, expr: &mut Expr, host: &mut Host) {
+        let is_assigned = matches!(expr, Expr::Assign(_));
         // The target of an assignment is one of the body's own variables.
         let (value, target) = match expr {
             Expr::Assign(assign) => (&mut *assign.right, None),
@@ -72,6 +79,10 @@ impl Builder<'_> {
             }
             other => (other, None),
         };
+        let is_coercion_site =
+            |part: &Expr| matches!(part, Expr::Array(_) | Expr::If(_) | Expr::Struct(_));
+        let may_coerce =
+            is_assigned || self.here.within.coercion || any_part(value, is_coercion_site);
         let Some(inert::Confirmed { value: confirmed, paths, measured }) =
             inert::confirmed(self.facts, value)
         else {
@@ -88,23 +99,16 @@ impl Builder<'_> {
             .iter()
             .filter_map(|(method, it)| Some((*method, typed(&Path::of(it)?, it))))
             .collect();
-        host.plain = paths.iter().filter_map(|it| Some(typed(&Path::of(it)?, it))).collect();
+        let plain = |written: &Expr| {
+            let mut path = typed(&Path::of(written)?, written);
+            // Where its value is a reference, a coercion could run the `Deref` of its own type too.
+            if may_coerce && !measured.iter().any(|(_, list)| text(list) == text(written)) {
+                path.hops.push(TypedHop::Deref);
+            }
+            Some(path)
+        };
+        host.plain = paths.iter().filter_map(plain).collect();
         host.is_inert = true;
-    }
-}
-
-/// Calls `visit` with the indices of a path, in order.
-fn each_index(expr: &mut Expr, visit: &mut impl FnMut(&mut Expr)) {
-    match expr {
-        Expr::Index(it) => {
-            each_index(&mut it.expr, visit);
-            visit(&mut it.index);
-        }
-        Expr::Field(it) => each_index(&mut it.base, visit),
-        Expr::Unary(it) => each_index(&mut it.expr, visit),
-        Expr::Paren(it) => each_index(&mut it.expr, visit),
-        Expr::Group(it) => each_index(&mut it.expr, visit),
-        _ => {}
     }
 }
 
@@ -181,7 +185,7 @@ impl Walk<'_, '_> {
     fn is_length_free(&mut self, path: &Path, context: &Context) -> bool {
         let builder = &mut *self.builder;
         let (facts, (root, shape)) = (builder.facts, builder.facts.shape(path));
-        if context.moved && facts.reference(path.base).is_none() {
+        if builder.here.within.host_items || context.moved && facts.reference(path.base).is_none() {
             false
         } else if builder.holds_buffers(path.base) && facts.touches(path) {
             facts.has_free_len(path)
@@ -255,8 +259,8 @@ impl Walk<'_, '_> {
             _ => false,
         };
         if has_value && context.is_direct() {
-            let is_once = command.verb == Verb::Pending && !context.is_uncertain;
-            self.maybe(expr, if is_once { Hole::Once } else { Hole::Maybe }, |builder, expr| {
+            let hole = if context.is_uncertain { Hole::Maybe } else { Hole::Once };
+            self.maybe(expr, hole, |builder, expr| {
                 builder.evaluating(&[expr], |builder| match facts.command(expr) {
                     Some(command) => builder.command(command),
                     None => unreachable!("it was a command"),
@@ -282,10 +286,7 @@ impl Walk<'_, '_> {
         else {
             return;
         };
-        (place.text, place.at) = (
-            crate::pipeline::syntax::text::text(expr),
-            crate::pipeline::syntax::text::Extent::of(expr),
-        );
+        (place.text, place.at) = (text(expr), Extent::of(expr));
         if mode != Mode::Read {
             self.builder.may_repoint(&place);
         }
@@ -310,6 +311,14 @@ impl Uses for Walk<'_, '_> {
     fn intercept(&mut self, expr: &mut Expr, context: &Context) -> bool {
         if let Some(refusal) = misplaced::expression(self.builder.facts, expr, context) {
             *expr = self.refuse(expr, refusal);
+            return true;
+        }
+        if let Expr::Binary(it) = expr
+            && is_assignment(it.op)
+            && [&it.left, &it.right].iter().all(|side| self.builder.facts.has_commands(side))
+        {
+            let message = "the types of these two sides decide which Rust evaluates first; compute one with `let`";
+            *expr = self.refuse(expr, (Code::Unsupported, message.to_owned()));
             return true;
         }
         self.exit(expr, context) || self.command(expr, context) || self.length(expr, context)

@@ -109,6 +109,7 @@ impl Builder<'_> {
         {
             // Every item is borrowed through the list as it is now, before the loop.
             aliases.iter().for_each(|(id, _)| self.note_alias(*id));
+            self.known.aliases.extend(aliases.iter().map(|(id, _)| *id));
             return Some(Items::Elements {
                 list,
                 is_exclusive,

@@ -27,6 +27,7 @@ use self::exit::Target;
 use self::stale::Aliases;
 use super::facts::Facts;
 use super::report::{Code, Refusal};
+use super::syntax::declarations::Declarations;
 use super::syntax::names::{Binding, BindingId, mentions};
 use super::syntax::path::Path;
 use super::syntax::text::Extent;
@@ -80,7 +81,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
             may_be_needless: subject.may_be_needless,
             within: Within { callers_body: subject.is_recordable, ..Within::default() },
             gap: GapId(0),
-            item_scope: 0,
+            scope: Scope::default(),
         },
         unsteady: Unsteady::default(),
         targets: Vec::new(),
@@ -118,6 +119,7 @@ struct Counts {
     steps: usize,
     arguments: usize,
     labels: u32,
+    scopes: usize,
 }
 
 /// What has been declared so far.
@@ -125,12 +127,17 @@ struct Counts {
 struct Known {
     /// Declared where the proof saw it, and not within one piece of host code.
     live: FxHashSet<BindingId>,
+    /// The variables that were given events by value.
+    own_events: FxHashSet<BindingId>,
     /// The ranges whose ends the proof has kept, and whether each is a `Chunk`.
     ranges: FxHashMap<Chunk, bool>,
-    /// Constants and conditions by their text, and by the innermost block whose items could give
-    /// that text another meaning.
+    /// Constants and conditions by their text, and by their [`Scope::macros`].
     constants: FxHashMap<(String, usize), usize>,
     flags: FxHashMap<(String, usize), FlagId>,
+    /// For a constant's text and [`Scope::items`], the [`Scope::macros`] of its first use.
+    constant_scopes: FxHashMap<(String, usize), usize>,
+    /// The aliases that a node of the tree gives a place to.
+    aliases: FxHashSet<BindingId>,
 }
 
 /// The statement that is being built.
@@ -142,7 +149,16 @@ struct Here {
     within: Within,
     /// The gap before it.
     gap: GapId,
-    item_scope: usize,
+    scope: Scope,
+}
+
+/// The innermost blocks that could give a constant's name another meaning, each by a number.
+#[derive(Clone, Copy, Default)]
+struct Scope {
+    /// It has items.
+    items: usize,
+    /// It has items, or macros that could declare some.
+    macros: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -155,6 +171,10 @@ struct Within {
     result: bool,
     /// Host code under `#[cfg]`, whose fields may not exist.
     conditional: bool,
+    /// Host code with items of its own, such as a trait with another `len`.
+    host_items: bool,
+    /// The value of a `let` that has a type or several branches, which Rust may coerce.
+    coercion: bool,
 }
 
 /// What becomes of an expression's value.
@@ -182,6 +202,7 @@ impl Builder<'_> {
             if self.facts.numbers.get(id) == Some(&false)
                 && self.follows(*id)
                 && parameter.is_unsigned()
+                && !(self.is_changeable(*id) && self.bindings[id.0].may_be_redeclared)
             {
                 self.tables.spelt.insert(*id, Spelling::Unsigned);
             } else if parameter.is_number() && !self.facts.untraced.is_empty() {
@@ -193,6 +214,17 @@ impl Builder<'_> {
     fn gap(&mut self) -> GapId {
         self.counts.gaps += 1;
         GapId(self.counts.gaps - 1)
+    }
+
+    /// Goes into a block, or into host code with blocks.
+    fn enter_scope(&mut self, declarations: Declarations) {
+        self.counts.scopes += 1;
+        if declarations.has_items {
+            self.here.scope.items = self.counts.scopes;
+        }
+        if declarations.has_items || declarations.has_macros {
+            self.here.scope.macros = self.counts.scopes;
+        }
     }
 
     /// Builds something in another setting than the present one.

@@ -5,7 +5,7 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::place::typed;
-use super::{Builder, Trust};
+use super::{Builder, Scope, Trust};
 use crate::pipeline::facts::Facts;
 use crate::pipeline::syntax::form::{Function, Term, literal, method_of};
 use crate::pipeline::syntax::names::{bare, field_name, variable};
@@ -109,7 +109,8 @@ impl Builder<'_> {
                     && (self.facts.numbers.contains_key(&id) || self.trusts(Trust::Types))
             }
             _ if self.chunk_part(expr).is_some() => true,
-            Term::Length(path, _) if self.facts.fixed_len(&path).is_some() => true,
+            Term::Length(..) if self.here.within.host_items => false,
+            Term::Length(path, _) if self.fixed_len(&path).is_some() => true,
             Term::Length(path, _) if self.facts.has_free_len(&path) => {
                 self.holds_buffers(path.base)
                     && self.keeps_length(&path)
@@ -138,17 +139,9 @@ impl Builder<'_> {
                 (NumberKind::Guessed(value, written), None)
             }
             Term::Constant(_) => {
-                let next = self.tables.constants.len();
-                let index = *self
-                    .known
-                    .constants
-                    .entry((written.to_string(), self.here.item_scope))
-                    .or_insert(next);
-                self.tables.constants.resize(next.max(index + 1), false);
-                self.tables.constants[index] |= is_usize;
-                (NumberKind::Constant(index, written), None)
+                (NumberKind::Constant(self.constant(written.to_string(), is_usize), written), None)
             }
-            Term::Length(path, list) if let Some(len) = self.facts.fixed_len(&path) => {
+            Term::Length(path, list) if let Some(len) = self.fixed_len(&path) => {
                 (NumberKind::FixedLength(len, list.to_token_stream()), None)
             }
             Term::Length(path, list) if self.facts.has_free_len(&path) => {
@@ -162,6 +155,30 @@ impl Builder<'_> {
                 Some(NumberType::Integer),
             ),
         })
+    }
+
+    /// A constant's place in the table of them.
+    fn constant(&mut self, text: String, is_usize: bool) -> usize {
+        let Scope { items, macros } = self.here.scope;
+        let first_scope =
+            *self.known.constant_scopes.entry((text.clone(), items)).or_insert(macros);
+        let is_doubted = first_scope != macros && self.trusts(Trust::Macros);
+        let next = self.tables.constants.len();
+        let scope = if is_doubted { first_scope } else { macros };
+        let index = *self.known.constants.entry((text, scope)).or_insert(next);
+        self.tables.constants.resize(next.max(index + 1), false);
+        self.tables.constants[index] |= is_usize;
+        self.tables.doubted_constants.extend(is_doubted.then_some(index));
+        index
+    }
+
+    /// The length of an array or a ring, unless a macro may have given its name to another.
+    pub(super) fn fixed_len(&self, path: &Path) -> Option<i64> {
+        let (id, binding) = (path.base, &self.bindings[path.base.0]);
+        let is_kept = self.holds_buffers(id) || self.follows(id) && !binding.changeable;
+        let is_same = self.facts.handles.contains_key(&id)
+            || !self.is_given(id) && (is_kept || !(binding.may_be_redeclared || binding.obscured));
+        self.facts.fixed_len(path).filter(|_| is_same)
     }
 
     /// The key of `a.b.c` or `a.b.len()`, if the proof may follow it.

@@ -143,7 +143,7 @@ impl Builder<'_> {
             Term::Literal(_) | Term::Constant(_) => true,
             Term::Variable(id) => !self.is_changeable(id),
             Term::Binary(_, a, b) => self.never_changes(a) && self.never_changes(b),
-            Term::Length(path, _) => self.facts.fixed_len(&path).is_some(),
+            Term::Length(path, _) => self.fixed_len(&path).is_some(),
             Term::Cast(_) | Term::Field(_) | Term::Opaque => false,
         }
     }

@@ -11,6 +11,7 @@ use crate::pipeline::facts::recordable;
 use crate::pipeline::facts::segment::Segment;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::attributes::{Attributes, has_cfg, inner_cfg};
+use crate::pipeline::syntax::declarations::Declarations;
 use crate::pipeline::syntax::form::{self, Verb, any_part};
 use crate::pipeline::syntax::macros::{self, Standard};
 use crate::pipeline::syntax::names::{BindingId, bare, is_cfg, mentions};
@@ -37,9 +38,7 @@ impl Builder<'_> {
         patterns: &[&Pat],
     ) -> Block {
         let outer = self.here;
-        if written.iter().any(|stmt| matches!(stmt, syn::Stmt::Item(_))) {
-            self.here.item_scope = self.counts.gaps + 1;
-        }
+        self.enter_scope(Declarations::of(written));
         let entry = self.bind(patterns);
         let (mut stmts, mut tail) = (Vec::new(), None);
         for (at, stmt) in written.iter().enumerate() {

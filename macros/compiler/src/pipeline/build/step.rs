@@ -16,8 +16,8 @@ use crate::pipeline::syntax::names::{bare, mentions, private, variable};
 use crate::pipeline::syntax::path::{self, Mark, Path};
 use crate::pipeline::syntax::text::text;
 use crate::pipeline::tree::{
-    self, Argument, ArgumentId, Buffer, Condition, Gpu, Hop, Method, Place, Role, Rule, Step,
-    StepId, Template,
+    self, Argument, ArgumentId, Buffer, Checked, Condition, Gpu, Hop, Method, Place, Range, Role,
+    Rule, Step, StepId, Template,
 };
 
 /// What a step requires of a buffer's side.
@@ -39,6 +39,18 @@ fn may_leave(argument: &Expr) -> bool {
         matches!(part, Expr::Try(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_))
     };
     form::has_macro(argument) || form::any_part(argument, leaves)
+}
+
+/// Makes a hop clone its range, which it would otherwise move.
+fn leave_range(hop: &mut Hop) {
+    match hop {
+        Hop::Range(Range::Kept(_, code) | Range::Fixed(_, code), _) => code.is_cloned = true,
+        Hop::Range(Range::Unknown(host), _) => {
+            let range = &host.code.0;
+            host.code.0 = quote!(__rt::cloned_bounds(&#range));
+        }
+        _ => {}
+    }
 }
 
 fn refused(refusal: usize) -> Argument {
@@ -473,9 +485,7 @@ impl Builder<'_> {
         let Some(place) = self.place(written) else { return refused(self.refuse_place(written)) };
         let memory =
             if reach == Reach::Device { Some(Memory::Device) } else { self.likely_memory(&place) };
-        let may_be_range = matches!((bare(written), place.hops.last()), (Expr::Index(it), Some(Hop::Element(..))) if self.facts.is_result(&it.index))
-            && matches!(place.rule, Rule::Parameter | Rule::Local)
-            && !place.must_be_boxed;
+        let may_be_range = self.may_be_range(written, &place);
         let buffer = self.buffer(place, mode, argument, Role::View);
         Argument::Buffer(Box::new(Buffer {
             memory,
@@ -483,6 +493,41 @@ impl Builder<'_> {
             may_be_range,
             ..buffer
         }))
+    }
+
+    /// Puts before a value that `naming` has moved the checks of the operands that it has overtaken.
+    pub(super) fn after_checks(&mut self, value: tree::Expr, patterns: &[&syn::Pat]) -> tree::Expr {
+        let bindings = self.bindings;
+        let named = patterns.iter().filter_map(|it| form::whole(it));
+        let checked = |written: &Expr| {
+            if let Some(handle) = self.handle(written) {
+                return Some(Checked::Stream(handle));
+            }
+            let mut place = self.place(written)?;
+            place.hops.iter_mut().for_each(leave_range);
+            Some(if self.may_be_range(written, &place) {
+                Checked::Selected(place)
+            } else {
+                Checked::Place(place)
+            })
+        };
+        let operands =
+            Vec::from_iter(named.flat_map(|id| &bindings[id.0].overtakes).filter_map(checked));
+        if operands.is_empty() {
+            return value;
+        }
+        let [check, hole] = [0, 1].map(Template::hole);
+        tree::Expr::Compound(
+            Template(quote!(__rt::second(#check, #hole))),
+            vec![tree::Expr::Check(operands), value],
+        )
+    }
+
+    /// Whether a place's last index comes from a function, which may give a range.
+    fn may_be_range(&self, written: &Expr, place: &Place) -> bool {
+        matches!((bare(written), place.hops.last()), (Expr::Index(it), Some(Hop::Element(..))) if self.facts.is_result(&it.index))
+            && matches!(place.rule, Rule::Parameter | Rule::Local)
+            && !place.must_be_boxed
     }
 
     fn likely_memory(&self, place: &Place) -> Option<Memory> {

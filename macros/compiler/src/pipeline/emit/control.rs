@@ -125,10 +125,20 @@ impl Emitter<'_> {
             return quote!(#attributes #keyword #pattern; #binds);
         };
         let Parts { before, value, after } = self.parts(value);
-        let otherwise = local.otherwise.as_ref().map(|block| self.block(block)).into_iter();
+        let after = quietly(after);
+        // The gap after the value is on both paths.
+        let otherwise = local.otherwise.as_ref().map(|block| self.block(block));
+        let otherwise = otherwise
+            .map(|it| if after.is_empty() { it } else { quote!({ #after #it }) })
+            .into_iter();
         // A value that ends in `}` cannot come before `else`.
         let value = if local.otherwise.is_some() { quote!((#value)) } else { value };
-        let (after, binds) = (quietly(after), self.binds(&local.binds));
+        let mut binds = self.binds(&local.binds);
+        if local.keeps_temporaries {
+            // If the expansion has cut a temporary's life short, rustc refuses these.
+            let names = local.binds.variables.iter().map(|id| self.bindings[id.0].tagged(*id));
+            binds.extend(quietly(quote!(#(let _ = &#names;)*)));
+        }
         quote!(#before #attributes #keyword #pattern = #value #(else #otherwise)*; #after #binds)
     }
 
@@ -213,12 +223,12 @@ impl Emitter<'_> {
     ) -> TokenStream {
         let (items, trips) = (self.items(items), self.fresh_name("trips"));
         self.alike = Some(trips.clone());
-        let body = self.block(&repeat.body);
+        let (top, body) = (self.gap(repeat.top), self.block(&repeat.body));
         self.alike = None;
         let (call, id) = (private("call"), Literal::u32_unsuffixed(repeat.label.0));
         let begin =
             quote_spanned!(self.at.start=> __rt::AlikeTrips::begin(&mut #trips, #call, #id)?);
-        quote!(match __rt::AlikeTrips::new(#items, true #(&& #conditions)*) { mut #trips => while #begin #body })
+        quote!(match __rt::AlikeTrips::new(#items, true #(&& #conditions)*) { mut #trips => while #begin { #top #body } })
     }
 
     pub(super) fn repeat(&mut self, repeat: &Loop) -> TokenStream {
@@ -434,17 +444,15 @@ impl Emitter<'_> {
 impl Expr {
     /// Whether the expression may make temporaries that must live as long as the statement around it.
     pub(super) fn is_one_piece(&self) -> bool {
-        let starts_with_borrow = |code: &TokenStream| {
-            code.clone().into_iter().next().is_some_and(|it| it.to_string() == "&")
-        };
         match self {
-            // In `let (a, b) = (&make(), ..)`, a block's tail outlives the statement, and an argument does not.
-            Self::Host(host) => !starts_with_borrow(&host.code.0),
-            Self::Outcome(..) | Self::Number(_) | Self::Command(_) => true,
-            Self::Define(definition) => {
-                !matches!(**definition, crate::pipeline::tree::Definition::Borrow { .. })
-            }
-            _ => false,
+            Self::If(branch) => matches!(branch.condition, Condition::Let(..)),
+            Self::Assert(_)
+            | Self::Block(_)
+            | Self::DeviceTest(_)
+            | Self::Graph(_)
+            | Self::Labelled(_)
+            | Self::Loop(_) => false,
+            _ => true,
         }
     }
 }

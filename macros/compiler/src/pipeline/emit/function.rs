@@ -6,6 +6,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{AttrStyle, FnArg, ItemFn, Pat, ReturnType, Type};
 
 use super::handles::{own_gpu, scope};
+use super::numbers::first_value;
 use super::{Emitter, on_host};
 use crate::pipeline::Resolved;
 use crate::pipeline::plan::Plan;
@@ -110,6 +111,9 @@ impl Emitter<'_> {
                 Spelling::Scalar => quote!(__rt::scalar(#name);),
             });
         }
+
+        let constants = tables.doubted_constants.iter().copied().map(first_value);
+        code.extend(quote!(#(let #constants = ::core::cell::OnceCell::new();)*));
 
         let mut gpus = Vec::new();
         for (index, gpu) in self.facts.gpus.iter().enumerate() {

@@ -125,7 +125,11 @@ impl Emitter<'_> {
 
     pub(super) fn events(&mut self, events: &Events) -> TokenStream {
         match events {
-            Events::Record(method, stream) => invoke("Stream", method, &self.stream(stream)),
+            Events::Record(Method { name, turbofish, parentheses }, stream) => {
+                let stream = self.stream(stream);
+                let arguments = quote_spanned!(*parentheses=> (#stream));
+                quote_spanned!(name.span()=> __rt::#name #turbofish #arguments)
+            }
             Events::Nothing(method, gpu) => invoke("Scope", method, &self.gpu(gpu)),
             // What may be a reference becomes a real copy, as the proof takes it to be.
             Events::Copy(handle) => {

@@ -123,11 +123,11 @@ impl Emitter<'_> {
         match act {
             Act::Record { event, stream } => {
                 let (event, stream) = (scheduled("events", *event), scheduled("streams", *stream));
-                quote!(#event = __rt::Stream::record(&#stream);)
+                quote!(#event = __rt::record(&#stream);)
             }
             Act::Wait { stream, event } => {
                 let (event, stream) = (scheduled("events", *event), scheduled("streams", *stream));
-                quote_spanned!(span=> __rt::wait(&#stream, &#event);)
+                quote_spanned!(span=> __rt::wait(&#stream, #event);)
             }
             Act::Sync { on, if_on_host } => {
                 let (owner, target) = match on {
@@ -186,6 +186,7 @@ impl Emitter<'_> {
         match expr {
             Expr::Host(host) => self.host(host),
             Expr::Compound(code, parts) => self.compound(code, parts),
+            Expr::Anchored(anchored) if !anchored.has_gaps => self.expr(&anchored.value),
             Expr::Anchored(anchored) => {
                 let Parts { before, value, after } = self.anchored(anchored);
                 let value = followed_by(value, &after);
@@ -201,6 +202,7 @@ impl Emitter<'_> {
             Expr::Define(definition) => self.definition(definition),
             Expr::Rename(rename) => self.rename(rename),
             Expr::Command(command) => self.command(command),
+            Expr::Check(operands) => self.check(operands),
             Expr::Assert(assert) => self.assert(assert),
             Expr::Block(block) => self.block(block),
             Expr::Unsafe(keyword, block) => {

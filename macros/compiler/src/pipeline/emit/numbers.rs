@@ -7,8 +7,8 @@ use super::Emitter;
 use super::sequence::Sequence;
 use crate::order::ir::Operator;
 use crate::pipeline::syntax::form::Function;
-use crate::pipeline::syntax::names::hide;
-use crate::pipeline::syntax::text::Extent;
+use crate::pipeline::syntax::names::{hide, private};
+use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::tree::{
     Comparison, Condition, Number, NumberKind, NumberType, Operand, Range,
 };
@@ -16,7 +16,12 @@ use crate::pipeline::tree::{
 /// A name that the proof knows as no variable could be one that a macro declared, so rustc confirms
 /// it to be constant.
 fn constant(path: &TokenStream) -> TokenStream {
-    if path.clone().into_iter().count() == 1 { quote!((const { #path })) } else { path.clone() }
+    quote!((const { #path }))
+}
+
+/// The variable that keeps the value of a constant that a macro could declare anew.
+pub(super) fn first_value(constant: usize) -> Ident {
+    private(&format!("constant_{constant}"))
 }
 
 fn operator(comparison: Comparison, span: Span) -> TokenStream {
@@ -75,7 +80,17 @@ impl Emitter<'_> {
                 if self.tree.tables.constants[*index] && confirm != Some(NumberType::Natural) {
                     confirm = Some(NumberType::Usize);
                 }
-                constant(path)
+                let value = constant(path);
+                if self.tree.tables.doubted_constants.contains(index) {
+                    let (first, name) = (first_value(*index), text(path));
+                    quote_spanned!(span=> __rt::same_constant(&#first, #value, #name)?)
+                } else {
+                    value
+                }
+            }
+            NumberKind::Value(key, path) if self.tree.tables.bare_integers.contains(key) => {
+                let value = self.plain(path);
+                quote_spanned!(hidden=> __rt::bare(#value))
             }
             NumberKind::Value(_, path) => self.plain(path),
             NumberKind::ListLength(_, path) => {

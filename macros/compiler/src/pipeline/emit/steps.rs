@@ -18,7 +18,9 @@ use crate::order::ir::Mode;
 use crate::pipeline::syntax::form::Verb;
 use crate::pipeline::syntax::names::{BindingId, hide, private};
 use crate::pipeline::syntax::text::Extent;
-use crate::pipeline::tree::{Argument, Buffer, Command, Events, Expr, Hop, Place, Role, Step};
+use crate::pipeline::tree::{
+    Argument, Buffer, Checked, Command, Events, Expr, Hop, Place, Role, Step,
+};
 
 pub(super) fn buffers(step: &Step) -> impl Iterator<Item = &Buffer> {
     step.arguments
@@ -48,11 +50,11 @@ impl Emitter<'_> {
             Command::Step(step) => return self.step(step),
             Command::Wait(method, stream, event) => {
                 let event = match event {
-                    Events::Copy(handle) => self.handle(handle),
+                    Events::Copy(handle) if handle.is_own_event => self.handle(handle),
                     other => self.events(other),
                 };
                 let (name, stream) = (&method.name, self.stream(stream));
-                return quote_spanned!(name.span()=> __rt::#name(#stream, &#event));
+                return quote_spanned!(name.span()=> __rt::#name(#stream, #event));
             }
             Command::SyncGpu(method, gpu) => ("Scope", method, self.gpu(gpu), None),
             Command::SyncStream(method, stream) | Command::Timestamp(method, stream) => {
@@ -148,9 +150,12 @@ impl Emitter<'_> {
                         lends.extend(quote!(__rt::first(#held, ());));
                     }
                     let written = self.buffer(buffer, &mut sequence);
-                    if matches!(buffer.role, Role::View) && step.calls_host && Some(at) < last_code
-                    {
-                        self.check_range(&buffer.place, &written, &mut sequence);
+                    if step.calls_host && Some(at) < last_code {
+                        self.check_ranges(&buffer.place, &written, &mut sequence);
+                        if buffer.role != Role::View {
+                            // A user's `Deref` would run in the call, after the later arguments.
+                            self.require("has_fields", &written);
+                        }
                     }
                     places.push((at, &**buffer, written));
                     TokenStream::new()
@@ -234,8 +239,8 @@ impl Emitter<'_> {
             }
             _ if is_common => {
                 let (call, span) = (private("call"), hide(method.name.span()));
-                let step = invoke(owner, method, &quote!(#stream, #arguments));
-                quote_spanned!(span=> if __rt::fails(#call, #step) { return __rt::failure(#call); })
+                let step = invoke("fails", method, &quote!(#stream, #arguments));
+                quote_spanned!(span=> if #step { return #call.failure(); })
             }
             _ => attempt(owner, method, &quote!(#stream, #arguments)),
         };
@@ -243,33 +248,84 @@ impl Emitter<'_> {
             after.extend(quote_spanned!(method.name.span()=> if #(#waits)||* { __rt::Stream::sync(#stream)?; }));
         }
         let call = followed_by(call, &after);
+        if is_common && lends.is_empty() && after.is_empty() {
+            // The views borrow temporaries of the condition.
+            return sequence.around(call);
+        }
         // The views borrow variables or temporaries of this block, and so end with the step.
         sequence.around(quote!({ #lends #call }))
     }
 
     /// Makes a bad range an error before the later arguments are evaluated.
-    fn check_range(&mut self, place: &Place, written: &Written, sequence: &mut Sequence) {
-        let Some(range) = written.ranges.first() else { return };
-        let (rule, code, text) = (written.rule(), &written.code, Literal::string(&place.text));
-        let check = quote_spanned!(hide(place.at.start)=> __rt::#rule::check_range(&#code, &#range, #text)?);
+    fn check_ranges(&mut self, place: &Place, written: &Written, sequence: &mut Sequence) {
+        if written.ranges.is_empty() {
+            return;
+        }
+        let (span, code, text) =
+            (hide(place.at.start), &written.code, Literal::string(&place.text));
+        let narrow = |len, range| quote_spanned!(span=> __rt::len_of_range(#len, &#range, #text)?);
+        let check = written.ranges.iter().fold(quote_spanned!(span=> __rt::len(&#code)), narrow);
         self.hold_derived(sequence, &check);
+    }
+
+    /// Fails if a step would at one of these operands, and does nothing else.
+    pub(super) fn check(&mut self, operands: &[Checked]) -> TokenStream {
+        let mut code = TokenStream::new();
+        for operand in operands {
+            let mut sequence = Sequence::default();
+            match operand {
+                Checked::Stream(handle) => {
+                    let stream = self.stream(handle);
+                    self.hold(&mut sequence, stream);
+                }
+                Checked::Place(place) => {
+                    let written = self.place(place, false, Some(&mut sequence));
+                    self.check_ranges(place, &written, &mut sequence);
+                }
+                Checked::Selected(place) => {
+                    _ = self.selected(place, Mode::Read, true, &mut sequence)
+                }
+            }
+            let check = sequence.around(quote!({}));
+            code.extend(quote!(#check;));
+        }
+        quote!({ #code })
     }
 
     /// Evaluates a buffer's indices.
     fn buffer(&mut self, buffer: &Buffer, sequence: &mut Sequence) -> Written {
-        let (true, [hops @ .., Hop::Element(index, list)]) =
-            (buffer.may_be_range, &buffer.place.hops[..])
-        else {
-            return self.place(&buffer.place, false, Some(sequence));
+        if buffer.may_be_range {
+            self.selected(&buffer.place, buffer.mode, false, sequence)
+        } else {
+            self.place(&buffer.place, false, Some(sequence))
+        }
+    }
+
+    /// Evaluates a place whose last index may be a range. With `is_check`, that index is left for the step.
+    fn selected(
+        &mut self,
+        place: &Place,
+        mode: Mode,
+        is_check: bool,
+        sequence: &mut Sequence,
+    ) -> Written {
+        let [hops @ .., Hop::Element(index, list)] = &place.hops[..] else {
+            return self.place(place, false, Some(sequence));
         };
-        let whole = Place { hops: hops.to_vec(), ..buffer.place.clone() };
+        let whole = Place { hops: hops.to_vec(), ..place.clone() };
         let mut written = self.place(&whole, false, Some(sequence));
         self.require("is_indexed", &written);
-        let (span, code, index) = (hide(index.span), written.native(), self.number(index));
+        let (span, code, mut index) = (hide(index.span), written.native(), self.number(index));
+        if is_check {
+            index = quote_spanned!(span=> ::core::clone::Clone::clone(&#index));
+        }
         let (index, mutability) =
-            (self.hold(sequence, index), (buffer.mode != Mode::Read).then(|| quote!(mut)));
+            (self.hold(sequence, index), (mode != Mode::Read).then(|| quote!(mut)));
         // An index that is out of bounds is an error before the later arguments are evaluated.
-        self.hold_derived(sequence, &quote_spanned!(span=> __rt::Selector::select(&#index, &#code, #list).map(::core::mem::drop)?));
+        self.hold_derived(
+            sequence,
+            &quote_spanned!(span=> __rt::Selector::check(&#index, &#code, #list)?),
+        );
         written.code =
             quote_spanned!(span=> (*__rt::Selector::select(&#index, &#mutability #code, #list)?));
         (written.ranges, written.selector) = (Vec::new(), Some(index));

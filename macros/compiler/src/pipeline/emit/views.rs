@@ -8,7 +8,7 @@ use super::{Emitter, on_host};
 use crate::order::ir::{Memory, Mode};
 use crate::order::report::Proviso;
 use crate::pipeline::syntax::names::{hide, private};
-use crate::pipeline::tree::{Buffer, Place};
+use crate::pipeline::tree::{Buffer, Place, Rule};
 
 impl Emitter<'_> {
     /// Takes a buffer's address, and returns the variable that holds it.
@@ -21,21 +21,6 @@ impl Emitter<'_> {
         checks: &[&str],
         lends: &mut TokenStream,
     ) -> Ident {
-        let lent = self.lent(place, written, borrowed, is_exclusive, checks);
-        let name = self.fresh_name("buffer");
-        lends.extend(quote!(let #name = #lent;));
-        name
-    }
-
-    /// The expression that takes a buffer's address.
-    fn lent(
-        &mut self,
-        place: &Place,
-        written: &Written,
-        borrowed: &TokenStream,
-        is_exclusive: bool,
-        checks: &[&str],
-    ) -> TokenStream {
         self.require_boxed(place, written);
         let (start, span) = (place.at.start, hide(place.at.start));
         let (rule, call, text) = (written.rule(), private("call"), Literal::string(&place.text));
@@ -51,7 +36,9 @@ impl Emitter<'_> {
         for range in ranges {
             lent.extend(quote_spanned!(start=> .range(#range)?));
         }
-        lent
+        let name = self.fresh_name("buffer");
+        lends.extend(quote!(let #name = #lent;));
+        name
     }
 
     /// `waits` gets a variable that says whether the host must wait for the step, if it may have to.
@@ -75,10 +62,21 @@ impl Emitter<'_> {
         let (place, borrowed) = (&buffer.place, borrow(buffer, written));
         // Tokens of one hygiene make one span, so that rustc points at the argument.
         let span = hide(buffer.place.at.start);
-        let function = Ident::new(if is_exclusive { "write" } else { "read" }, span);
-        if may_be_temporary && self.needs_no_variable(buffer, written) {
-            let lent = self.lent(place, written, &borrowed, is_exclusive, checks);
-            return quote_spanned!(span=> __rt::#function(&#lent));
+        let verb = if is_exclusive { "write" } else { "read" };
+        let module = match written.rule {
+            Rule::Parameter => Some("parameter"),
+            Rule::Local => Some("local"),
+            Rule::Untraced | Rule::Holder => None,
+        };
+        if let Some(module) = module
+            && may_be_temporary
+            && self.needs_no_variable(buffer, written)
+        {
+            self.require_boxed(place, written);
+            let function = Ident::new(&[&[verb], checks].concat().join("_"), span);
+            let (module, call, text) =
+                (Ident::new(module, span), private("call"), Literal::string(&place.text));
+            return quote_spanned!(span=> __rt::#module::#function(#call, #borrowed, #text, &mut __rt::Empty));
         }
         let mut name = self.lend(place, written, &borrowed, is_exclusive, checks, lends);
         let mut side = quote!(__rt::side_of_lent(&#name));
@@ -97,6 +95,7 @@ impl Emitter<'_> {
         lends.extend(self.provisos(buffer, &side));
 
         name.set_span(span);
+        let function = Ident::new(verb, span);
         let mut view = quote_spanned!(span=> __rt::#function(&#name));
         if let Some(diagnostic) = self.tree.additions.atomics.get(&buffer.id) {
             // With a second type to choose from, rustc infers the answer from the kernel alone.

@@ -227,6 +227,7 @@ impl Collector<'_> {
     fn matched(&mut self, pattern: &Pat, value: &Expr) {
         let Some(variables) = destructure(pattern) else { return };
         let (place, borrow) = match Mark::of(value) {
+            Some(_) if self.borrows_whole(&variables) => return,
             Some(Mark { place, mutable: true }) => (place, Borrow::Exclusive),
             Some(Mark { place, mutable: false }) => (place, Borrow::Shared),
             None if variables.iter().all(|(id, _)| self.bindings[id.0].by_ref) => {
@@ -235,6 +236,12 @@ impl Collector<'_> {
             None => (value, Borrow::AsTyped),
         };
         self.borrow(place, borrow, false, variables);
+    }
+
+    /// Whether a pattern is `ref x`. Against a reference, that borrows the reference itself, which can
+    /// then be pointed elsewhere.
+    fn borrows_whole(&self, variables: &[(BindingId, Take)]) -> bool {
+        matches!(variables, [(id, Take::Whole)] if self.bindings[id.0].by_ref)
     }
 
     fn borrow(
@@ -247,7 +254,12 @@ impl Collector<'_> {
         let Some(path) = Path::of(place) else { return };
         // A map's values are not told apart.
         let is_traced = !path.indices().any(|index| self.facts.is_keyed(path.start, index));
-        if is_traced && !names.is_empty() && !self.facts.handles.contains_key(&path.base) {
+        let is_followed = !names.iter().any(|(id, _)| self.bindings[id.0].is_unfollowed);
+        if is_traced
+            && is_followed
+            && !names.is_empty()
+            && !self.facts.handles.contains_key(&path.base)
+        {
             let place = place.clone();
             self.notes.borrows.push(Borrowing { place, borrow, element, variables: names });
         }
@@ -308,8 +320,10 @@ impl Collector<'_> {
                     self.facts.handles.extend(item.map(|id| (id, element)));
                 } else if variable(list).is_some_and(|id| self.facts.splits.contains(&id)) {
                     self.facts.ranges.extend(item);
-                } else if let Some(names) =
-                    source.pattern.and_then(destructure).filter(|_| self.may_be_list(list))
+                } else if let Some(names) = source
+                    .pattern
+                    .and_then(destructure)
+                    .filter(|names| self.may_be_list(list) && !self.borrows_whole(names))
                 {
                     if let (Some(Pat::Tuple(pair)), Expr::Field(_)) = (source.pattern, bare(list))
                         && let [key, value] = Vec::from_iter(&pair.elems)[..]

@@ -88,9 +88,14 @@ impl Modeller<'_> {
 
     /// Evaluates an index into a list of events, which the run time checks.
     pub(super) fn list_index(&mut self, list: BindingId, index: &Number) -> ir::Expr {
-        let (index, len) = (self.fixed_number(index), self.list_len(list));
-        self.fail_if(not(Cond::Less(index.clone(), ir::Expr::Var(len))));
+        let index = self.fixed_number(index);
+        self.check_list_index(list, index.clone());
         index
+    }
+
+    pub(super) fn check_list_index(&mut self, list: BindingId, index: ir::Expr) {
+        let len = self.list_len(list);
+        self.fail_if(not(Cond::Less(index, ir::Expr::Var(len))));
     }
 
     /// A copy of one event of a list.

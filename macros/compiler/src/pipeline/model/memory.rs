@@ -257,9 +257,10 @@ impl Modeller<'_> {
     pub(super) fn rename(&mut self, rename: &Rename) {
         match rename {
             Rename::Events(handle, value) if let [(index, Length::List)] = &handle.indices[..] => {
-                let index = self.list_index(handle.variable, index);
-                self.store(handle.variable, index, |this, to| {
-                    this.expr(value, &Destination::Events(to))
+                let index = self.fixed_number(index);
+                self.store(handle.variable, index.clone(), |this, to| {
+                    this.expr(value, &Destination::Events(to));
+                    this.check_list_index(handle.variable, index);
                 });
             }
             Rename::Push(list, _, event) => {

@@ -281,15 +281,19 @@ impl Modeller<'_> {
                 self.expr(value, &Destination::Plain);
                 self.fail();
             }
-            Expr::Refused(_) => {}
+            // Its indices are literals and variables, and a failure drains every stream.
+            Expr::Check(_) | Expr::Refused(_) => {}
         }
     }
 
     fn anchored(&mut self, anchored: &Anchored, value: impl FnOnce(&mut Self)) {
-        let Anchored { at, position, may_be_needless, after, .. } = *anchored;
+        let Anchored { at, position, may_be_needless, has_gaps, .. } = *anchored;
+        let after = if has_gaps { anchored.after } else { self.here.after };
         let outer =
             std::mem::replace(&mut self.here, Here { at, position, may_be_needless, after });
-        self.gap(anchored.before);
+        if has_gaps {
+            self.gap(anchored.before);
+        }
         match anchored.effort {
             Effort::Slight => {}
             Effort::Argument => self.need(Act::Pause),
@@ -298,7 +302,9 @@ impl Modeller<'_> {
         }
         anchored.changes.iter().for_each(|change| self.forget(change, None));
         value(self);
-        self.gap(after);
+        if has_gaps {
+            self.gap(after);
+        }
 
         self.here = outer;
     }
@@ -318,24 +324,30 @@ impl Modeller<'_> {
     /// `run` within it.
     fn host(&mut self, host: &Host) {
         self.host_uses(host);
+        // A gap is passed only where `emit` writes it, which is right after its part.
+        let follow = |this: &mut Self, gap: GapId, runs: usize| {
+            this.gap(gap);
+            if this.runs > runs {
+                // The rest of the statement may have no later gap in which to ask for this.
+                this.need(Act::Expose);
+                this.host_uses(host);
+            }
+        };
         for hole in &host.holes {
             let runs = self.runs;
             match hole {
                 Hole::Maybe(part, after) => {
-                    self.branch(Cond::Unknown, |this| this.expr(part, &Destination::Plain), |_| {});
-                    self.gap(*after);
+                    let taken = |this: &mut Self| {
+                        this.expr(part, &Destination::Plain);
+                        follow(this, *after, runs);
+                    };
+                    self.branch(Cond::Unknown, taken, |_| {});
                 }
-                // Holes need not be in the order of evaluation, so an exit in another could come first.
                 Hole::Once(part, after) => {
-                    let is_certain = !host.holes.iter().any(|it| matches!(it, Hole::Maybe(..)));
-                    let cond = if is_certain { Cond::Const(true) } else { Cond::Unknown };
-                    self.branch(cond, |this| this.expr(part, &Destination::Plain), |_| {});
-                    self.gap(*after);
+                    self.expr(part, &Destination::Plain);
+                    follow(self, *after, runs);
                 }
                 Hole::Index { .. } | Hole::Refused(_) => {}
-            }
-            if self.runs > runs {
-                self.host_uses(host);
             }
         }
     }

@@ -87,18 +87,6 @@ pub fn inner_cfg(expr: &Expr) -> Option<&Attribute> {
     attributes.iter().find(|attribute| is_cfg(attribute))
 }
 
-/// Whether there is a `#` in a function's body, which is its last token.
-pub fn has_attributes(function: &TokenStream) -> bool {
-    fn has_hash(token: TokenTree) -> bool {
-        match token {
-            TokenTree::Group(group) => group.stream().into_iter().any(has_hash),
-            TokenTree::Punct(punct) => punct.as_char() == '#',
-            _ => false,
-        }
-    }
-    function.clone().into_iter().last().is_some_and(has_hash)
-}
-
 /// Whether there is a `#[cfg]` anywhere among the tokens.
 pub fn has_cfg(tokens: TokenStream) -> bool {
     let mut after_hash = false;

@@ -358,6 +358,26 @@ pub fn only_gathers(expr: &Expr) -> bool {
     }
 }
 
+/// Whether a `let` with this value may keep a temporary alive for as long as its variables.
+pub fn borrows_temporary(value: &Expr) -> bool {
+    match bare(value) {
+        Expr::Reference(it) => Path::of(&it.expr).is_none(),
+        // `pin!` does, for one.
+        Expr::Macro(it) => {
+            macros::standard(&it.mac).is_none() || it.mac.path.is_ident("format_args")
+        }
+        Expr::Array(it) => it.elems.iter().any(borrows_temporary),
+        Expr::Tuple(it) => it.elems.iter().any(borrows_temporary),
+        Expr::Struct(it) => it.fields.iter().any(|field| borrows_temporary(&field.expr)),
+        Expr::Call(call) => is_constructor(call) && call.args.iter().any(borrows_temporary),
+        Expr::Cast(it) => borrows_temporary(&it.expr),
+        Expr::Block(_) | Expr::If(_) | Expr::Match(_) => {
+            results(value).into_iter().any(borrows_temporary)
+        }
+        _ => false,
+    }
+}
+
 /// Whether an expression calls a macro, which may use variables that it is not given.
 pub fn has_macro(expr: &Expr) -> bool {
     struct Search(bool);

@@ -2,7 +2,9 @@
 
 pub mod alias;
 pub mod attributes;
+pub mod declarations;
 pub mod form;
+pub mod glance;
 pub mod groups;
 pub mod macros;
 pub mod names;

@@ -16,7 +16,7 @@ pub const TAG: &str = "__gp_";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BindingId(pub usize);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Binding {
     /// As the user declared it.
     pub name: Ident,
@@ -24,6 +24,8 @@ pub struct Binding {
     pub changeable: bool,
     /// It is declared with `ref`.
     pub by_ref: bool,
+    /// The proof does not follow the pattern that declares it, so it is no visible borrow.
+    pub is_unfollowed: bool,
     /// Code that the macro cannot read may name it, or `#[cfg]` may change what its name means.
     pub obscured: bool,
     /// A later variable has the same name.
@@ -32,12 +34,14 @@ pub struct Binding {
     pub shadows: Option<BindingId>,
     /// A macro in statement position is given it, and so could declare another of its name.
     pub may_be_redeclared: bool,
-    /// `#[cfg]` may remove it.
+    /// `#[cfg]` may remove it, or a macro in a pattern may not declare it after all.
     pub is_conditional: bool,
     /// How often the source names it, its declaration included.
     pub mentions: usize,
     /// The macro has declared it, for this expression of the user's.
     pub stands_for: Option<String>,
+    /// The operands that Rust evaluates before that expression, and whose indices may be out of bounds.
+    pub overtakes: Vec<Expr>,
 }
 
 impl Binding {

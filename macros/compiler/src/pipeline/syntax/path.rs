@@ -67,6 +67,21 @@ impl<'a> Path<'a> {
     }
 }
 
+/// Calls `visit` with the indices of a path, in order.
+pub fn each_index(expr: &mut Expr, visit: &mut impl FnMut(&mut Expr)) {
+    match expr {
+        Expr::Index(it) => {
+            each_index(&mut it.expr, visit);
+            visit(&mut it.index);
+        }
+        Expr::Field(it) => each_index(&mut it.base, visit),
+        Expr::Unary(it) => each_index(&mut it.expr, visit),
+        Expr::Paren(it) => each_index(&mut it.expr, visit),
+        Expr::Group(it) => each_index(&mut it.expr, visit),
+        _ => {}
+    }
+}
+
 /// `&x` or `&mut x`.
 pub struct Mark<'a> {
     pub place: &'a Expr,

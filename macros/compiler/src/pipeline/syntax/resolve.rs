@@ -4,10 +4,13 @@ use proc_macro2::{Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
 use rustc_hash::FxHashMap;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Macro, Member, Pat, Stmt};
+use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Macro, Member, Pat};
 
+use super::declarations::Declarations;
 use super::macros;
-use super::names::{Binding, BindingId, TAG, each_ident, is_cfg, mentions, regroup, untagged};
+use super::names::{
+    Binding, BindingId, TAG, binding_of, each_ident, is_cfg, mentions, regroup, untagged,
+};
 use super::restore::{CAPTURES, UNSHADOWED};
 
 pub struct Resolution {
@@ -73,6 +76,7 @@ impl Resolver {
             name: ident.clone(),
             changeable,
             by_ref,
+            is_unfollowed: false,
             obscured,
             shadowed: false,
             may_be_redeclared: false,
@@ -80,6 +84,7 @@ impl Resolver {
             is_conditional: self.under_cfg,
             mentions: 0,
             stands_for: None,
+            overtakes: Vec::new(),
         });
         self.visible.entry(name.clone()).or_default().push(id);
         self.declared.push(name);
@@ -114,20 +119,8 @@ impl Resolver {
     /// Tags whatever could be a variable in tokens of unknown grammar.
     fn tag_tokens(&mut self, tokens: TokenStream) -> TokenStream {
         let mut tokens: Vec<_> = tokens.into_iter().collect();
-        let punct = |tokens: &[TokenTree], at: usize| match tokens.get(at) {
-            Some(TokenTree::Punct(punct)) => Some((punct.as_char(), punct.spacing())),
-            _ => None,
-        };
         for at in 0..tokens.len() {
-            let behind = |back| at.checked_sub(back).and_then(|at| punct(&tokens, at));
-            let is_other_name = match (behind(2), behind(1)) {
-                (Some(('.', Spacing::Joint)), Some(('.', _))) => false,
-                (Some((':', Spacing::Joint)), Some((':', _))) | (_, Some(('.' | '\'', _))) => true,
-                _ => false,
-            } || matches!(
-                (punct(&tokens, at + 1), punct(&tokens, at + 2)),
-                (Some((':', Spacing::Joint)), Some((':', _))) | (Some(('!', _)), None)
-            );
+            let is_other_name = is_other_name(&tokens, at);
             match &mut tokens[at] {
                 TokenTree::Ident(ident) if !is_other_name => self.tag(ident),
                 TokenTree::Group(group) => {
@@ -174,6 +167,28 @@ impl Resolver {
         }
         self.is_verbatim = was_verbatim;
         mac.tokens = arguments.into_token_stream();
+        if standard.is_none() {
+            mac.tokens = self.tag_rest(mac.tokens.clone());
+        }
+    }
+
+    /// A macro's grammar is its own, so what has been read as a type or a field may declare or use a
+    /// variable. It must have the hygiene of the other names like it.
+    fn tag_rest(&mut self, tokens: TokenStream) -> TokenStream {
+        let mut tokens = Vec::from_iter(tokens);
+        for at in 0..tokens.len() {
+            let is_other_name = is_other_name(&tokens, at);
+            match &mut tokens[at] {
+                TokenTree::Ident(ident) if !is_other_name && binding_of(ident).is_none() => {
+                    self.tag(ident)
+                }
+                TokenTree::Group(group) => {
+                    tokens[at] = regroup(group, self.tag_rest(group.stream()))
+                }
+                _ => {}
+            }
+        }
+        tokens.into_iter().collect()
     }
 
     /// If a literal would capture variables as a format string, spells them out beside it, so that
@@ -200,17 +215,39 @@ impl Resolver {
     }
 }
 
+/// Whether the name at a position is visibly a field, a label, a macro or part of a longer path.
+fn is_other_name(tokens: &[TokenTree], at: usize) -> bool {
+    let punct = |at: usize| match tokens.get(at) {
+        Some(TokenTree::Punct(punct)) => Some((punct.as_char(), punct.spacing())),
+        _ => None,
+    };
+    let behind = |back| at.checked_sub(back).and_then(punct);
+    let follows_other = match (behind(2), behind(1)) {
+        (Some(('.', Spacing::Joint)), Some(('.', _))) => false,
+        (Some((':', Spacing::Joint)), Some((':', _))) | (_, Some(('.' | '\'', _))) => true,
+        _ => false,
+    };
+    follows_other
+        || matches!(
+            (punct(at + 1), punct(at + 2)),
+            (Some((':', Spacing::Joint)), Some((':', _))) | (Some(('!', _)), None)
+        )
+}
+
 impl VisitMut for Resolver {
     fn visit_block_mut(&mut self, block: &mut Block) {
         let known = self.bindings.len();
         self.scoped(|this| block.stmts.iter_mut().for_each(|stmt| this.visit_stmt_mut(stmt)));
-        if !self.is_verbatim && block.stmts.iter().any(|stmt| matches!(stmt, Stmt::Item(_))) {
+        let Declarations { has_items, has_macros } = Declarations::of(&block.stmts);
+        if !self.is_verbatim && (has_items || has_macros) {
             let mut outer: Vec<_> = mentions(block).into_iter().map(|id| id.0).collect();
             outer.retain(|id| *id < known && self.bindings[*id].name != "self");
             outer.sort_unstable();
             outer.dedup();
             let marker = Ident::new(UNSHADOWED, proc_macro2::Span::call_site());
-            block.stmts.insert(0, syn::parse_quote!(const _: () = #marker!(#(#outer)*);));
+            if !outer.is_empty() {
+                block.stmts.insert(0, syn::parse_quote!(const _: () = #marker!(#(#outer)*);));
+            }
         }
     }
 
@@ -260,8 +297,18 @@ impl VisitMut for Resolver {
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         match expr {
-            Expr::Path(path) if path.qself.is_none() && path.path.get_ident().is_some() => {
-                self.tag(&mut path.path.segments[0].ident);
+            Expr::Path(path)
+                if path.qself.is_none()
+                    && path.path.leading_colon.is_none()
+                    && path.path.segments.len() == 1
+                    && path.path.segments[0].arguments.is_empty() =>
+            {
+                let name = &mut path.path.segments[0];
+                self.tag(&mut name.ident);
+                // `x::<>` is `x`.
+                if binding_of(&name.ident).is_some() {
+                    name.arguments = syn::PathArguments::None;
+                }
             }
             Expr::Let(test) => {
                 self.visit_expr_mut(&mut test.expr);
@@ -302,6 +349,21 @@ struct Binder<'r> {
     first: usize,
 }
 
+impl Binder<'_> {
+    /// Notes that a pattern of unknown grammar may or may not declare anew each variable that it names.
+    fn may_declare(&mut self, tokens: TokenStream) {
+        let resolver = &mut *self.resolver;
+        resolver.obscure(tokens.clone());
+        let outer = std::mem::replace(&mut resolver.under_cfg, true);
+        each_ident(tokens, &mut |name| {
+            if resolver.lookup(&untagged(name)).is_some_and(|id| id.0 < self.first) {
+                resolver.declare(name, true, false);
+            }
+        });
+        resolver.under_cfg = outer;
+    }
+}
+
 impl VisitMut for Binder<'_> {
     fn visit_pat_mut(&mut self, pattern: &mut Pat) {
         match pattern {
@@ -309,8 +371,8 @@ impl VisitMut for Binder<'_> {
                 self.visit_pat_mut(&mut guarded.pat);
                 self.resolver.visit_expr_mut(&mut guarded.guard);
             }
-            Pat::Macro(invocation) => self.resolver.obscure(invocation.mac.tokens.clone()),
-            Pat::Verbatim(tokens) => self.resolver.obscure(tokens.clone()),
+            Pat::Macro(invocation) => self.may_declare(invocation.mac.tokens.clone()),
+            Pat::Verbatim(tokens) => self.may_declare(tokens.clone()),
             _ => visit_mut::visit_pat_mut(self, pattern),
         }
     }

@@ -9,7 +9,7 @@ use super::verbatim::{Originals, is_call};
 
 /// `CAPTURES!("{x}", x)` stands for a format string that captures `x`.
 pub const CAPTURES: &str = "captures__gp_";
-/// `UNSHADOWED!(3 5)` starts a block with items, which must not take those variables' names.
+/// `UNSHADOWED!(3 5)` starts a block that may have items, which must not take those variables' names.
 pub const UNSHADOWED: &str = "unshadowed__gp_";
 /// Stands for the absolute path of the run time's hidden module.
 pub const RUN_TIME: &str = "__rt";

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -59,7 +59,9 @@ pub fn refuse_conditional(
         Some(Binding { name, .. }) => Err(Refusal::new(
             Code::Unsupported,
             name,
-            format!("`#[cfg]` decides which `{name}` a later one means; rename this one"),
+            format!(
+                "`#[cfg]` or a macro decides which `{name}` a later one means; rename this one"
+            ),
         )),
         None => Ok(()),
     }
@@ -87,13 +89,25 @@ pub fn hygiene_checks(bindings: &[Binding], hidden: &FxHashSet<BindingId>) -> To
     }
     let check = |(first, others): (BindingId, BTreeSet<BindingId>)| {
         let names = others.into_iter().filter(|id| *id != first).map(|id| &bindings[id.0].name);
-        let uses = names.map(|name| quote_spanned!(name.span()=> __rt::shadows(#name);));
+        let names = Vec::from_iter(names);
+        let (span, names) = (names[0].span(), paired(&names));
+        let uses = quote_spanned!(span=> __rt::shadows(#names););
         let first = &bindings[first.0].name;
         // A name of another hygiene finds the function, and not the variable.
         quote! {
             #[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)]
-            const _: () = { fn #first() -> bool { false } let #first = (); #(#uses)* };
+            const _: () = { fn #first() -> bool { false } let #first = (); #uses };
         }
     };
     others.into_iter().map(check).collect()
+}
+
+/// Some names as a balanced tree of pairs, which has few types for rustc to check.
+fn paired(names: &[&Ident]) -> TokenStream {
+    if let [name] = names {
+        return quote!(#name);
+    }
+    let (first, second) = names.split_at(names.len() / 2);
+    let (first, second) = (paired(first), paired(second));
+    quote!((#first, #second))
 }

@@ -82,10 +82,12 @@ pub trait Uses: Sized {
             Expr::RawAddr(address) => self.walk(&mut address.expr, Usage::Exclusive, context),
             Expr::Assign(assign) => {
                 let left = Context { assigned: true, ..context.clone() };
-                self.walk(&mut assign.left, Usage::Exclusive, &left);
                 self.walk(&mut assign.right, Usage::Value, context);
+                self.walk(&mut assign.left, Usage::Exclusive, &left);
             }
             Expr::Binary(binary) if is_assignment(binary.op) => {
+                // The operands' types decide which comes first, so an exit in one may skip the other.
+                let context = &inside_unknown(context);
                 self.walk(&mut binary.left, Usage::Exclusive, context);
                 self.walk(&mut binary.right, Usage::Value, context);
             }

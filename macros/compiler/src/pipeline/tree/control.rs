@@ -67,6 +67,8 @@ pub struct Let {
     pub later: Vec<Expr>,
     pub otherwise: Option<Block>,
     pub binds: Binds,
+    /// Its value is more than host code, and borrows temporaries that must live as long as its variables.
+    pub keeps_temporaries: bool,
 }
 
 /// A place that patterns are matched against, some of whose variables become aliases of its parts.

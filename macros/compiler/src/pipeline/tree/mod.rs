@@ -64,6 +64,13 @@ pub struct Tables {
     pub flags: Vec<Vec<Key>>,
     /// For each constant that the proof follows, whether it is a `usize`.
     pub constants: Vec<bool>,
+    /// Those that a macro could declare anew between two of their uses, which the run time compares.
+    pub doubted_constants: BTreeSet<usize>,
+    /// The values that the proof takes an integer's methods to leave alone. They must be no references,
+    /// whose methods could be a user's.
+    pub bare_integers: BTreeSet<Key>,
+    /// The aliases whose declarations the proof does not follow.
+    pub lost_aliases: Vec<BindingId>,
     /// Where the buffers that the pipeline allocates are.
     pub memory: BTreeMap<(BindingId, Shape), Memory>,
     /// The variables that may be given other memory than they had.
@@ -219,6 +226,8 @@ pub enum Expr {
     Define(Box<Definition>),
     Rename(Box<Rename>),
     Command(Box<Command>),
+    /// Fails if one of a step's operands will, before a lookup that has been moved ahead of them.
+    Check(Vec<Checked>),
     Assert(Box<Assert>),
     Block(Box<Block>),
     /// The user's own `unsafe` block.
@@ -254,6 +263,9 @@ pub struct Anchored {
     pub effort: Effort,
     /// What its host code may change. Nothing inside relies on these.
     pub changes: Vec<Change>,
+    /// Without them, it is written just as it is. In `let (a, b) = (&make(), ..)`, any code round the
+    /// first part would shorten the lives of its temporaries.
+    pub has_gaps: bool,
     pub before: GapId,
     pub value: Expr,
     pub after: GapId,
@@ -283,6 +295,7 @@ pub enum Effort {
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub code: Template,
+    /// Those that hold commands and exits are in the order that Rust evaluates them.
     pub holes: Vec<Hole>,
     pub uses: Vec<Use>,
     /// The variables with buffers that it names only for a length, or for a part that no step uses.
@@ -306,7 +319,7 @@ pub enum Hole {
     },
     /// A command or an exit, which may or may not be reached.
     Maybe(Expr, GapId),
-    /// A `pending` that is reached exactly once, unless the function fails first.
+    /// A command that is reached exactly once, unless the function leaves first.
     Once(Expr, GapId),
     Refused(usize),
 }

@@ -42,6 +42,8 @@ pub struct Handle {
     pub indices: Vec<(Number, Length)>,
     /// It names a whole ring.
     pub is_ring: bool,
+    /// It is a variable that holds a copy of an event, and no reference to one.
+    pub is_own_event: bool,
     pub text: String,
 }
 
@@ -160,6 +162,15 @@ pub enum Argument {
         /// It is a variable that cannot change, so it stays in place though later arguments run code.
         is_late: bool,
     },
+}
+
+/// An operand with an index that may be out of bounds.
+#[derive(Clone, Debug)]
+pub enum Checked {
+    Stream(Handle),
+    Place(Place),
+    /// A place whose last index may be a range.
+    Selected(Place),
 }
 
 /// A step's `&x` or `&mut x`.

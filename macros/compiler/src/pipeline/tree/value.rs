@@ -53,8 +53,10 @@ impl Change {
         // Only a range in a variable that is not `mut` has these keys.
         let is_range_end = matches!(path.last(), Some(KeyPart::RangeStart | KeyPart::RangeEnd));
         let is_spared = self.is_below && (path.len() <= changed.len() || is_range_end);
+        // A length may depend on the fields beside it, as that of a range does.
+        let subject = path.strip_suffix(&[KeyPart::Length]).unwrap_or(path);
         *variable == self.key.variable
-            && (path.starts_with(changed) || changed.starts_with(path))
+            && (path.starts_with(changed) || changed.starts_with(subject))
             && !is_spared
     }
 }

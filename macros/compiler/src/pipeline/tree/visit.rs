@@ -93,6 +93,14 @@ impl<'t> Children<'t, '_> {
             Expr::Define(definition) => self.definition(definition),
             Expr::Rename(rename) => self.rename(rename),
             Expr::Command(command) => self.command(command),
+            Expr::Check(operands) => {
+                for operand in operands {
+                    match operand {
+                        Checked::Stream(handle) => self.handle(handle),
+                        Checked::Place(place) | Checked::Selected(place) => self.place(place),
+                    }
+                }
+            }
             Expr::Assert(it) => {
                 self.condition(&it.claim);
                 it.message.iter().for_each(|message| self.host(message));

@@ -1,0 +1,258 @@
+//! What the macro adds to a statement runs on every path that the proof counts on, and changes
+//! nothing that host code can see.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+
+use crate::common::*;
+
+#[gpu_pipeline]
+fn sevens(gpu: &Gpu, x: &mut Device<u32>) -> Result<Option<u32>> {
+    let s = gpu.stream();
+    s.fill(&mut x, 7);
+    Ok(None)
+}
+
+#[gpu_pipeline(auto)]
+fn past_an_exit(
+    gpu: &Gpu,
+    x: &mut Device<u32>,
+    y: &mut Device<u32>,
+    n: Option<usize>,
+) -> Result<()> {
+    gpu.fill(&mut y, 1);
+    gpu.fill(&mut x, 7);
+    gpu.launch(
+        gather(&x, &mut y),
+        match n {
+            Some(n) => n,
+            None => return Ok(()),
+        },
+    );
+    Ok(())
+}
+
+#[gpu_pipeline(auto)]
+fn in_let_else(gpu: &Gpu, x: &mut Device<u32>, y: &mut Device<u32>) -> Result<()> {
+    gpu.fill(&mut y, 1);
+    let Some(_) = gpu.run(sevens(gpu, &mut x[..2])) else {
+        gpu.launch(gather(&x[..2], &mut y), 2);
+        return Ok(());
+    };
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn read_past_an_exit(gpu: &Gpu, x: &mut Device<u32>, leaves: bool) -> Result<(u32, u32)> {
+    let s = gpu.stream();
+    s.fill(&mut x, 7);
+    Ok((1 + if leaves { return Ok((0, 0)) } else { 0 }, x.to_vec().unwrap()[0]))
+}
+
+#[gpu_pipeline]
+fn read_past_a_run(gpu: &Gpu, x: &mut Device<u32>, runs: bool) -> Result<(bool, u32)> {
+    let s = gpu.stream();
+    Ok((runs && s.run(sevens(gpu, &mut x[..1])).is_none(), x.to_vec().unwrap()[0]))
+}
+
+#[test]
+fn order_holds_whichever_part_of_a_statement_runs() -> Result<()> {
+    for gpu in gpus() {
+        let (mut x, mut y) = (gpu.zeros(2)?, gpu.zeros(2)?);
+        past_an_exit(&gpu, &mut x, &mut y, Some(2))?;
+        assert_eq!(y.to_vec()?, [8, 8]);
+        in_let_else(&gpu, &mut gpu.zeros(4)?, &mut y)?;
+        assert_eq!(y.to_vec()?, [8, 8]);
+        assert_eq!(read_past_an_exit(&gpu, &mut gpu.zeros(2)?, false)?, (1, 7));
+        assert_eq!(read_past_a_run(&gpu, &mut gpu.zeros(2)?, true)?, (true, 7));
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn backwards(gpu: &Gpu, x: &Device<u32>) -> Result<u32> {
+    let s = gpu.stream();
+    let mut hosts = [gpu.pinned::<u32>(4), gpu.pinned::<u32>(4)];
+    for (host, _) in hosts.iter_mut().zip([1, 2]).rev() {
+        s.copy(&x[..1], &mut host[..1]);
+    }
+    Ok(hosts[1][0])
+}
+
+#[gpu_pipeline]
+#[allow(clippy::toplevel_ref_arg)]
+fn repointed(gpu: &Gpu, given: &[Pinned<u32>], x: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    let mut own = gpu.pinned::<u32>(2);
+    let ref mut from = &given[0];
+    *from = &own;
+    s.copy(&from, &mut x);
+    own[0] = 9;
+    Ok(())
+}
+
+#[test]
+fn a_borrow_that_the_proof_cannot_follow_is_untraced() -> Result<()> {
+    for gpu in gpus() {
+        let mut x = gpu.upload(&[7, 7])?;
+        assert_eq!(backwards(&gpu, &x)?, 7);
+        repointed(&gpu, &[gpu.pinned(2)?], &mut x)?;
+        assert_eq!(x.to_vec()?, [0, 0]);
+    }
+    Ok(())
+}
+
+/// Notes when it is dropped or hashed.
+#[derive(Eq)]
+struct Noisy<'a>(&'a RefCell<String>);
+
+impl Noisy<'_> {
+    fn note(&self, event: char) -> u32 {
+        self.0.borrow_mut().push(event);
+        1
+    }
+}
+
+impl Drop for Noisy<'_> {
+    fn drop(&mut self) {
+        self.note('d');
+    }
+}
+
+impl Hash for Noisy<'_> {
+    fn hash<H: Hasher>(&self, _: &mut H) {
+        self.note('h');
+    }
+}
+
+impl PartialEq for Noisy<'_> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[gpu_pipeline]
+fn holding(gpu: &Gpu, x: &mut Device<u32>, log: &RefCell<String>) -> Result<()> {
+    let s = gpu.stream();
+    s.fill(&mut x, 1);
+    let (_held, _event) = ([&Noisy(log)], s.record());
+    s.fill(&mut x, 2);
+    let (_event, _kept, ()) = (s.record(), &Noisy(log).note('a'), log.borrow_mut().push('b'));
+    log.borrow_mut().push('c');
+    Ok(())
+}
+
+#[test]
+fn temporaries_in_a_tuple_live_as_long_as_in_rust() -> Result<()> {
+    let (gpu, log) = (Gpu::new()?, RefCell::default());
+    holding(&gpu, &mut gpu.zeros(1)?, &log)?;
+    assert_eq!(log.take(), "abdcd");
+    Ok(())
+}
+
+fn page(at: usize) -> std::ops::Range<usize> {
+    at..at + 1
+}
+
+type Table<'a> = HashMap<Noisy<'a>, Device<u32>>;
+
+/// Makes one of five steps, each with `at` in an operand that comes before a lookup of `key`.
+#[gpu_pipeline]
+fn looking_up<'a>(
+    gpu: &Gpu,
+    list: &[Device<u32>],
+    table: &mut Table<'a>,
+    key: &Noisy<'a>,
+    step: u8,
+    at: usize,
+) -> Result<()> {
+    let ring = [gpu.stream()];
+    let (range, found) = (at..at + 1, page(at));
+    match step {
+        0 => ring[0].copy(&list[at], &mut table.get_mut(key).unwrap()),
+        1 => ring[0].copy(&list[0][range], &mut table.get_mut(key).unwrap()),
+        2 => ring[0].copy(&list[0][at..at + 1], &mut table.get_mut(key).unwrap()),
+        3 => ring[at].copy(&list[0], &mut table.get_mut(key).unwrap()),
+        _ => ring[0].launch(plus(&list[0][found], &mut table.get_mut(key).unwrap(), 0), 1),
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn filling(gpu: &Gpu, x: &mut Device<u32>, key: &Noisy, step: u8, at: usize) -> Result<()> {
+    let s = gpu.stream();
+    match step {
+        0 => s.fill(&mut x[page(at)], key.note('v')),
+        _ => s.fill(&mut x[..1][at..at + 1], key.note('v')),
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_index_or_range_fails_before_later_operands_run() -> Result<()> {
+    let (gpu, log) = (Gpu::new()?, RefCell::default());
+    let (mut list, key) = ([gpu.upload(&[5])?], Noisy(&log));
+    let mut table = Table::from([(Noisy(&log), gpu.zeros(1)?)]);
+    log.take();
+    for step in 0..5 {
+        assert!(looking_up(&gpu, &list, &mut table, &key, step, 1).is_err());
+        assert_eq!(log.take(), "", "{step}");
+        looking_up(&gpu, &list, &mut table, &key, step, 0)?;
+        assert_eq!(log.take(), "h", "{step}");
+    }
+    for step in 0..2 {
+        assert!(filling(&gpu, &mut list[0], &key, step, 1).is_err());
+        filling(&gpu, &mut list[0], &key, step, 0)?;
+        assert_eq!(log.take(), "v", "{step}");
+    }
+    Ok(())
+}
+
+const AT: usize = 0;
+
+macro_rules! place {
+    ($name:ident = $value:expr) => {
+        const $name: usize = $value;
+    };
+}
+
+#[gpu_pipeline]
+fn placed(gpu: &Gpu, x: &Device<u32>, host: &mut Pinned<u32>, moves: bool) -> Result<u32> {
+    let s = gpu.stream();
+    if moves {
+        place!(AT = 2);
+        s.copy(&x, &mut host[AT..AT + 2]);
+    } else {
+        place!(_OTHER = 2);
+        s.copy(&x, &mut host[AT..AT + 2]);
+    }
+    let beside = host[AT + 2];
+    s.sync();
+    Ok(beside)
+}
+
+macro_rules! using {
+    ($value:tt as $name:ident, $body:expr) => {{
+        let $name = $value;
+        $body
+    }};
+}
+
+#[gpu_pipeline]
+fn rebound(gpu: &Gpu, x: &mut Device<u32>, n: usize) -> Result<usize> {
+    let s = gpu.stream();
+    s.fill(&mut x[..n], 1);
+    Ok(using!(100 as n, n + 1))
+}
+
+#[test]
+fn a_name_that_a_macro_declares_is_not_taken_for_the_old_one() -> Result<()> {
+    let gpu = Gpu::new()?;
+    let (mut x, mut host) = (gpu.upload(&[7, 7])?, gpu.pinned(4)?);
+    assert_eq!(placed(&gpu, &x, &mut host, false)?, 0);
+    let error = placed(&gpu, &x, &mut host, true).unwrap_err();
+    assert!(error.to_string().contains("a macro declares another `AT`"), "{error}");
+    assert_eq!(rebound(&gpu, &mut x, 2)?, 101);
+    Ok(())
+}

@@ -109,7 +109,7 @@ fn size(segment: &Segment) -> usize {
 /// Equal for segments that are alike, and quick to compute. Two that share one by chance only lose time.
 fn fingerprint(segment: &Segment) -> u64 {
     let mut hasher = FxHasher::default();
-    (&segment.words, &segment.repeats, segment.dropped.len()).hash(&mut hasher);
+    (&segment.words, &segment.repeats, segment.dropped.len(), segment.is_awaited).hash(&mut hasher);
     for step in &segment.steps {
         let detail = match &step.op {
             Op::Launch { shape, .. } => shape.block_count(),

@@ -327,20 +327,18 @@ impl Recorder {
 
     /// The same for a wait for these streams.
     pub fn sync(&mut self, awaited: &[StreamIndex]) -> Result<()> {
-        let Streams { clocks, lanes, bodies, .. } = &self.streams;
+        let clocks = &self.streams.clocks;
         let is_covered =
             |stream| awaited.iter().any(|&it| clocks.precedes(stream, clocks.tick(stream), it));
-        if lanes.len() == 1 && !bodies.is_open() && self.streams.indices().all(is_covered) {
-            self.streams.lanes[0].pooled.segment.is_awaited = true;
+        if self.streams.indices().all(is_covered) {
+            self.streams.note_all_awaited();
         }
         self.host_wait(|streams| streams.sync(awaited.iter().copied()))
     }
 
     /// The same for all streams.
     pub fn sync_all(&mut self) -> Result<()> {
-        if self.streams.lanes.len() == 1 && !self.streams.bodies.is_open() {
-            self.streams.lanes[0].pooled.segment.is_awaited = true;
-        }
+        self.streams.note_all_awaited();
         self.host_wait(Streams::sync_all)
     }
 

@@ -267,6 +267,13 @@ impl Streams {
         self.lanes.iter().any(|lane| !lane.segment().steps.is_empty())
     }
 
+    /// Tells the back end that the host is about to wait for all of the steps so far.
+    pub fn note_all_awaited(&mut self) {
+        if self.lanes.len() == 1 && !self.bodies.is_open() {
+            self.lanes[0].pooled.segment.is_awaited = true;
+        }
+    }
+
     pub fn submit_all(&mut self, ending: Ending) -> Result<()> {
         (self.submitted_work, self.has_uncaptured_call) = (self.work, false);
         (0..self.lanes.len()).try_for_each(|lane| self.submit(lane, ending))

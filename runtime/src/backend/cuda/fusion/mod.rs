@@ -164,12 +164,11 @@ impl Fuser {
         let Some(launch) = Launch::at(segment, step) else { return false };
         let is_before_copy =
             matches!(segment.steps.get(step + 1), Some(Step { op: Op::Copy { .. }, .. }));
-        (segment.steps.len() > 1 || launch.shape.thread_count() >= self.fewest_large())
-            && self
-                .forms
-                .of(launch.kernel)
-                .form
-                .is_some_and(|it| !it.pointwise.has_loop || is_before_copy)
+        if segment.steps.len() == 1 && launch.shape.thread_count() < self.fewest_large() {
+            return false;
+        }
+        let form = self.forms.of(launch.kernel).form;
+        form.is_some_and(|it| !it.pointwise.has_loop || is_before_copy)
     }
 
     /// Whether it has found a run.

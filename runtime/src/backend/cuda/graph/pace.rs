@@ -165,7 +165,9 @@ impl Gauge {
             if self.gap >= STEADY_GAP {
                 self.doubt = (self.doubt - 1).max(1);
             }
-            (self.gap, self.streak) = ((2 * self.gap).min(longest_gap), 0);
+            // A slow segment has no graph that could be doing harm, so it needs less watching.
+            let growth = if pace == Pace::Slow && self.gap > 1 { 4 } else { 2 };
+            (self.gap, self.streak) = ((growth * self.gap).min(longest_gap), 0);
         } else if pace > known {
             (self.pace, self.doubt) = (Some(pace), (2 * self.doubt).min(MOST_DOUBT));
             (self.gap, self.streak) = (1, 0);

@@ -31,10 +31,15 @@ const QUEUED_WEIGHT: f32 = 3.0;
 const LONE_WEIGHT: f32 = 0.5;
 /// Patches may take this share of what a graph saves. The rest goes towards builds.
 const PATCH_SHARE: f32 = 0.85;
-/// A run may be built, whatever others have spent, once that would add no more than this share to its
-/// own time on streams. The other figure is about what a node takes to build, in seconds.
-const OWN_BUILD_SHARE: f32 = 0.05;
+/// About what a build takes, in seconds: for any graph, and for each node.
+const GRAPH_BUILD_TIME: f32 = 60e-6;
 const NODE_BUILD_TIME: f32 = 8e-6;
+/// A run may be built, whatever others have spent, once that would add no more than this share to its
+/// own time on streams.
+const OWN_BUILD_SHARE: f32 = 0.05;
+/// It may be built on the lane's credit once a graph would have saved this share of the build. So one
+/// that gains much is built at once, and one that gains little must first show that it keeps coming.
+const MISSED_BUILD_SHARE: f32 = 0.25;
 /// A run's credit for patches is at most the cost of issuing it on streams this many times.
 const MOST_CREDIT_ISSUES: f32 = 16.0;
 
@@ -64,6 +69,8 @@ pub(super) struct Replayer {
     credit: Credit,
     /// The host's seconds on issuing it on streams, since its last build.
     time_on_streams: f32,
+    /// The seconds that a graph has saved, or would have.
+    savings: f32,
     /// The pace that its graphs were built for.
     is_brief: bool,
     /// The most recently used is first.
@@ -96,6 +103,8 @@ impl Replayer {
         let variables =
             all.filter(|&index| commands.list[index].action.fit() != Fit::Order).collect();
         let blueprint = Blueprint::of(commands, &run);
+        // On streams a test makes the host wait, and nobody knows for how many trips.
+        let has_test = run.iter().any(|&it| matches!(commands.list[it].action, Action::Test(_)));
         Self {
             run,
             streams,
@@ -105,6 +114,7 @@ impl Replayer {
             weight,
             credit: Credit::new(MOST_CREDIT_ISSUES * weight * USUAL_LAUNCH),
             time_on_streams: 0.0,
+            savings: if has_test { f32::INFINITY } else { 0.0 },
             is_brief: false,
             versions: Vec::new(),
             misses: VecDeque::new(),
@@ -139,7 +149,9 @@ impl Replayer {
             true => LAUNCH_WEIGHT,
             false => QUEUED_WEIGHT * self.streams.len() as f32,
         };
-        let gains = terms.is_forced || self.weight > graph_weight;
+        let saving = (plain_time - graph_weight * terms.launch_time).max(0.0);
+        self.savings += saving;
+        let gains = terms.is_forced || saving > 0.0;
         if !gains || !self.prepare(commands, terms, lanes_credit, issuer) {
             driver::check_alive()?;
             self.credit.allow_for(plain_time);
@@ -156,7 +168,6 @@ impl Replayer {
             .map_err(|error| error.at(commands.list[self.run[0]].site))?;
         issuer.counters.graph_replays.fetch_add(1, Relaxed);
 
-        let saving = (plain_time - graph_weight * terms.launch_time).max(0.0);
         // An idle device would have worked through plain launches while the host issued them, but
         // does nothing during a patch.
         let idling = if terms.was_idle { self.weight * terms.graph_time } else { 0.0 };
@@ -174,10 +185,10 @@ impl Replayer {
         lanes_credit: &mut Credit,
         issuer: &mut Issuer,
     ) -> bool {
-        let has_earned_build =
-            self.time_on_streams * OWN_BUILD_SHARE > self.size as f32 * NODE_BUILD_TIME;
-        // One kernel saves too little to be built on the lane's credit.
-        let has_credit = lanes_credit.is_positive() && !commands.is_one_node();
+        let build_time = GRAPH_BUILD_TIME + self.size as f32 * NODE_BUILD_TIME;
+        let has_earned_build = self.time_on_streams * OWN_BUILD_SHARE > build_time;
+        let has_credit =
+            lanes_credit.is_positive() && self.savings > MISSED_BUILD_SHARE * build_time;
         let may_build = !self.refused && (terms.is_forced || has_earned_build || has_credit);
         // A graph for slow kernels is only a little slower for brief ones, but not the other way round.
         if terms.is_brief != self.is_brief && (may_build || !terms.is_brief) {

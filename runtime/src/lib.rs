@@ -125,7 +125,8 @@ pub mod __private {
     pub use crate::call::exits::fails;
     pub use crate::call::origin::{Origin, declared};
     pub use crate::call::recordable::{
-        Declared, Recordable, keep_failure, may_run, require_recordable,
+        Declared, NoCompanion, Recordable, is_recordable_function, keep_failure, may_go_on,
+        require_recordable,
     };
     pub use crate::call::window::Window;
     pub use crate::call::{Call, Control, Form, Guard, Info, Marked};

@@ -49,6 +49,40 @@ fn untaken(
     Ok(())
 }
 
+struct Layer {
+    steps: Vec<u32>,
+}
+
+impl Layer {
+    #[gpu_pipeline]
+    fn divide(&self, gpu: &Gpu, x: &mut Device<u32>, by: usize) -> Result<()> {
+        gpu.stream().fill(&mut x, (self.steps.len() / by) as u32);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn pick(&self, gpu: &Gpu, x: &mut Device<u32>, at: usize) -> Result<()> {
+        let step = self.steps[at];
+        gpu.stream().fill(&mut x, step);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn untaken(&self, gpu: &Gpu, go: &Device<u32>, x: &mut Device<u32>, zero: usize) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            s.run(self.divide(gpu, &mut x, zero));
+        }
+        if s.test(&go) {
+            s.run(self.pick(gpu, &mut x, zero));
+        }
+        if s.test(&go) {
+            s.run(self.divide(gpu, &mut x, zero - 1));
+        }
+        Ok(())
+    }
+}
+
 #[test]
 fn nothing_panics() -> Result<()> {
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
@@ -59,6 +93,7 @@ fn nothing_panics() -> Result<()> {
     }));
     let mut x = gpu.upload(&[7])?;
     untaken(&gpu, &gpu.zeros(1)?, &mut x, (&[], &[]), (0, 5, i32::MIN, f32::NAN))?;
+    Layer { steps: Vec::new() }.untaken(&gpu, &gpu.zeros(1)?, &mut x, 0)?;
     assert!(!HAS_RUN.load(Ordering::Relaxed));
     assert_eq!(x.to_vec()?, [7]);
     Ok(())

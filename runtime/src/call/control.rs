@@ -14,6 +14,7 @@
 
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
+use super::recordable::may_go_on;
 use super::{Site, Stream};
 use crate::base::error::Result;
 use crate::memory::Space;
@@ -74,10 +75,12 @@ impl<'s, 'c> Control<'s, 'c> {
         }
     }
 
-    /// Says that each trip swaps these two buffers, or unless `are_whole` two pointers or ranges.
-    pub fn swaps(&mut self, pair: [&Region; 2], are_whole: bool) {
-        self.needs_host |= !are_whole;
-        self.swaps.push(pair.map(Region::clone));
+    /// Says that each trip swaps these two. `None` is anything but a whole `Device`.
+    pub fn swaps(&mut self, pair: [Option<Region>; 2]) {
+        match pair {
+            [Some(a), Some(b)] => self.swaps.push([a, b]),
+            _ => self.needs_host = true,
+        }
     }
 
     /// Makes all the passes.
@@ -88,10 +91,16 @@ impl<'s, 'c> Control<'s, 'c> {
             self.swaps.iter_mut().for_each(|pair| pair.reverse());
         }
         if self.stream.call.is_in_body() {
-            return self.record(&mut body);
+            // Only the outermost test can undo its swaps.
+            may_go_on(self.swaps.is_empty() && !self.needs_host)?;
+            self.record(&mut body)?;
+            return self.stream.end_test();
         }
         if !self.needs_host && self.swaps.iter().all(|pair| self.can_exchange(pair)) {
-            if let Ok(Ok(())) = catch_unwind(AssertUnwindSafe(|| self.record(&mut body))) {
+            self.stream.call.is_in_body.set(true);
+            let recorded = catch_unwind(AssertUnwindSafe(|| self.record(&mut body)));
+            self.stream.call.is_in_body.set(false);
+            if let Ok(Ok(())) = recorded {
                 return self.end();
             }
             self.stream.call.recorder.lock().discard_bodies();
@@ -132,8 +141,9 @@ impl<'s, 'c> Control<'s, 'c> {
     /// Whether this pass must repeat a swap, which a forgotten recording has made. `first` is what
     /// its first operand is now.
     #[must_use]
-    pub fn must_undo(&self, swap: usize, first: &Region) -> bool {
-        self.look == Look::Undo && first.extent.address != self.swaps[swap][0].extent.address
+    pub fn must_undo(&self, swap: usize, first: Option<Region>) -> bool {
+        self.look == Look::Undo
+            && first.is_some_and(|it| it.extent.address != self.swaps[swap][0].extent.address)
     }
 
     fn pass(
@@ -146,10 +156,8 @@ impl<'s, 'c> Control<'s, 'c> {
         body(self)
     }
 
-    /// Records the test. Only the outermost is left open, since what ending it meets is no fault of
-    /// its body's.
+    /// Records the test, and leaves it open: what ending the outermost meets is no fault of its body's.
     fn record(&mut self, body: &mut impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let is_nested = self.stream.call.is_in_body();
         let is_loop = matches!(self.form, Form::While | Form::DoWhile);
         self.pass(if is_loop { Look::BeginWhile } else { Look::BeginIf }, Some(true), body)?;
         if self.form == Form::IfElse {
@@ -162,7 +170,7 @@ impl<'s, 'c> Control<'s, 'c> {
             self.swaps.iter().try_for_each(|pair| self.exchange(pair))?;
             self.stream.end_test()?;
         }
-        if is_nested { self.stream.end_test() } else { Ok(()) }
+        Ok(())
     }
 
     #[track_caller]

@@ -70,8 +70,8 @@ pub struct Call<'g> {
     is_delegating: Cell<bool>,
     /// In a callee, the work that had been recorded when it began.
     callers_work: Option<usize>,
-    /// It was called in a body that stays on the device, and so stands for all of its trips.
-    is_recorded: bool,
+    /// It is recording a body that stays on the device, or was called in one.
+    is_in_body: Cell<bool>,
     finished: Cell<bool>,
     /// The function has an `#[out]` parameter.
     promises: Cell<bool>,
@@ -109,7 +109,7 @@ impl<'g> Call<'g> {
             is_delegating: Cell::new(false),
             joined,
             callers_work: None,
-            is_recorded: false,
+            is_in_body: Cell::new(false),
             finished: Cell::new(false),
             promises: Cell::new(false),
             tasks: RefCell::new(None),
@@ -134,7 +134,7 @@ impl<'g> Call<'g> {
             }
             Ok((recorder.streams.work, is_recorded))
         })?;
-        (call.lanes, call.is_recorded) = (lanes, is_recorded);
+        (call.lanes, call.is_in_body) = (lanes, Cell::new(is_recorded));
         if call.joined.is_some() {
             call.callers_work = Some(work);
         }
@@ -328,8 +328,9 @@ impl<'g> Call<'g> {
     }
 
     /// Whether the steps are going into the body of a test that the device controls.
+    #[inline]
     pub fn is_in_body(&self) -> bool {
-        self.recorder.lock().streams.is_in_body()
+        self.is_in_body.get()
     }
 
     #[inline]

@@ -1,26 +1,30 @@
 //! `run` in a body that stays on the device.
 //!
 //! The host records such a body once, so it may call only a function that will stop before its
-//! first effect. A pipeline says that it will by a variant of the type that has its name. Any
-//! error here makes the host take over.
+//! first effect. A pipeline says that it will by its *companion*: for a free function, a variant of
+//! the type that has its name. Any error here makes the host take over.
 
 use std::any::{TypeId, type_name_of_val};
 use std::marker::PhantomData;
 
-use super::Call;
 use crate::base::error::{Error, Result};
 
 /// The most calls that a recorded one may be inside. Recording takes every branch, so a recursion
 /// that a flag ends would otherwise never end.
 pub(super) const DEEPEST: u32 = 8;
 
-/// The type with the name of a pipeline that can be recorded.
+/// The companion of a pipeline that can be recorded.
 #[diagnostic::on_unimplemented(
     message = "[unsupported] this keeps the `#[graph]` from being one graph, because the host must \
                read the flag to call this function",
-    label = "mark it `#[gpu_pipeline(recordable)]`, or remove the `#[graph]`"
+    label = "this is not known to be a pipeline that can be recorded",
+    note = "mark a free function `#[gpu_pipeline(recordable)]`; call a method of the type itself, \
+            not of a trait; or remove the `#[graph]`"
 )]
 pub trait Recordable {}
+
+/// Stands in for the companion of a method that has none.
+pub struct NoCompanion;
 
 /// What a callee's name means as a type.
 pub trait Declared {
@@ -39,26 +43,20 @@ pub fn require_recordable<Returns, Companion: Recordable>(
 ) {
 }
 
-/// Comes before `run` calls `function`. `variant` is the one that was found under its name.
-///
-/// # Errors
-///
-/// If a body is being recorded, and the call could have an effect.
-#[inline]
-pub fn may_run<Returns: 'static, Companion: Declared, F>(
-    call: &Call<'_>,
+/// Whether `function` can be recorded. `variant` is the one that was found under its name.
+pub fn is_recordable_function<Returns: 'static, Companion: Declared, F>(
     _variant: fn(PhantomData<Returns>) -> Companion,
     function: &F,
-    has_plain_arguments: bool,
-) -> Result<()> {
-    let is_recordable = || {
-        has_plain_arguments
-            && TypeId::of::<Returns>() == TypeId::of::<Result<()>>()
-            // The items of all blocks of a function have one path, so there a name proves nothing.
-            && Companion::PATH == std::any::type_name::<Companion>()
-            && is_companion::<Companion>(type_name_of_val(function))
-    };
-    if call.is_in_body() && !is_recordable() { Err(needs_host()) } else { Ok(()) }
+) -> bool {
+    returns_plain_error::<Returns>()
+        // The items of all blocks of a function have one path, so there a name proves nothing.
+        && Companion::PATH == std::any::type_name::<Companion>()
+        && is_companion::<Companion>(type_name_of_val(function))
+}
+
+/// Whether a function that returns this can fail with no effect.
+pub(crate) fn returns_plain_error<Returns: 'static>() -> bool {
+    TypeId::of::<Returns>() == TypeId::of::<Result<()>>()
 }
 
 /// Whether `Companion` is that of the function with this name. A function that shadows another does
@@ -90,16 +88,14 @@ pub fn keep_failure<T, Theirs, Ours: From<Theirs>>(
     })
 }
 
-impl Call<'_> {
-    /// Comes before a statement of a pipeline that can be recorded.
-    ///
-    /// # Errors
-    ///
-    /// If it is being recorded, unless the statement `is_inert`.
-    #[inline]
-    pub fn may_go_on(&self, is_inert: bool) -> Result<()> {
-        if self.is_recorded && !is_inert { Err(needs_host()) } else { Ok(()) }
-    }
+/// Comes before a statement or a callee that is only being recorded.
+///
+/// # Errors
+///
+/// Unless that `is_inert`.
+#[inline]
+pub fn may_go_on(is_inert: bool) -> Result<()> {
+    if is_inert { Ok(()) } else { Err(needs_host()) }
 }
 
 #[cold]

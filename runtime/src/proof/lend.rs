@@ -285,11 +285,6 @@ pub fn updating<View: Updating>(_: PhantomData<View::IsAtomic>, view: View) -> V
     view
 }
 
-/// The memory behind a mark.
-pub fn region<T, Side, const WRITE: bool>(lent: &Lent<T, Side, WRITE>) -> &Region {
-    &lent.region
-}
-
 /// `&whole[range]`, as an argument of `run`.
 #[track_caller]
 pub fn part<'a, W: Ranged + ?Sized>(

@@ -6,9 +6,11 @@
 #![allow(missing_docs, reason = "these are hidden, and the helpers' names say what they do")]
 
 mod body;
+mod dry;
 mod events;
 mod lend;
 mod making;
+mod method;
 mod number;
 mod probe;
 pub mod require;
@@ -19,13 +21,18 @@ mod typed;
 mod whole;
 
 pub use body::*;
+pub use dry::{Dry, dry, field, probe_pointer};
 pub use events::*;
 pub use lend::{
     Atomic, Local, NotAtomic, Parameter, Untraced, apart, assume_disjoint, check_disjoint,
-    cloned_bounds, len_of_range, part, part_mut, range, read, region, side_of_lent, traceable,
-    updating, write,
+    cloned_bounds, len_of_range, part, part_mut, range, read, side_of_lent, traceable, updating,
+    write,
 };
 pub use making::*;
+pub use method::{
+    Companion, Direct, Exclusive, Shared, Unsized, companion, is_recordable_method,
+    require_companion,
+};
 pub use number::*;
 pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
 pub use rivals::standard;
@@ -173,13 +180,11 @@ macro_rules! __gpu_pipeline_require {
     };
 }
 
-/// One answer for the type of an expression, as a `bool`. Nothing is evaluated or borrowed.
+/// The [`Probe`] of an expression's type. Nothing is evaluated or borrowed.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_ask {
-    ($($question:ident).+, $value:expr) => {{
-        #[allow(unused_imports)]
-        use $crate::__private::Probing as _;
+macro_rules! __gpu_pipeline_probe {
+    ($value:expr) => {{
         #[allow(unreachable_code, clippy::all, clippy::pedantic)]
         let probe = if false {
             $crate::__private::never();
@@ -187,8 +192,34 @@ macro_rules! __gpu_pipeline_ask {
         } else {
             $crate::__private::Parameter::inferred()
         };
+        probe
+    }};
+}
+
+/// One answer for the type of an expression, as a `bool`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_ask {
+    ($($question:ident).+, $value:expr) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::Probing as _;
+        let probe = $crate::__private::probe!($value);
         $crate::__private::is_yes(probe.peel().peel().peel()$(.$question())+)
     }};
+}
+
+/// Whether no code of the user's runs where a value is coerced or dropped.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_is_passable {
+    ($value:expr) => {
+        ({
+            #[allow(unused_imports)]
+            use $crate::__private::Probing as _;
+            $crate::__private::ask!(sliced.has_fields, $value)
+                && $crate::__private::probe!($value).drops_quietly()
+        })
+    };
 }
 
 /// The side of a place, as a `PhantomData`.
@@ -202,15 +233,16 @@ macro_rules! __gpu_pipeline_side_of {
     }};
 }
 
-/// The [`Marked`](crate::__private::Marked) of a place that `run` passes with `&mut`.
+/// What one method of a [`Probe`] says of a place, which it borrows.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_marked {
-    ($place:expr) => {{
+macro_rules! __gpu_pipeline_inspect {
+    ($question:ident, $place:expr) => {{
         #[allow(unused_imports)]
         use $crate::__private::Probing as _;
+        #[allow(clippy::all, clippy::pedantic)]
         let place = &$place;
-        $crate::__private::Parameter::probe(place).marked(place)
+        $crate::__private::Parameter::probe(place).$question(place)
     }};
 }
 
@@ -225,21 +257,13 @@ macro_rules! __gpu_pipeline_refers {
     }};
 }
 
-/// Whether a place is itself a `Device`, and no range of another.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __gpu_pipeline_is_whole {
-    ($place:expr) => {{
-        #[allow(unused_imports)]
-        use $crate::__private::Probing as _;
-        $crate::__private::Local::probe(&$place).is_whole(&$place)
-    }};
-}
-
 /// Whether `Ok` or `Some`, as the user wrote it, is the standard one and not a function.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __gpu_pipeline_is_variant {
+    (@none $written:expr) => {
+        $crate::__private::same(&::core::option::Option::<()>::None, &$written).is_none()
+    };
     ($written:expr, $meant:expr) => {{
         #[allow(unused_imports)]
         use $crate::__private::Probing as _;
@@ -263,11 +287,11 @@ macro_rules! __gpu_pipeline_unborrowed {
 }
 
 pub use {
-    __gpu_pipeline_ask as ask, __gpu_pipeline_is_variant as is_variant,
-    __gpu_pipeline_is_whole as is_whole, __gpu_pipeline_marked as marked,
-    __gpu_pipeline_refers as refers, __gpu_pipeline_require as require,
-    __gpu_pipeline_side_of as side_of, __gpu_pipeline_types as types,
-    __gpu_pipeline_unborrowed as unborrowed,
+    __gpu_pipeline_ask as ask, __gpu_pipeline_inspect as inspect,
+    __gpu_pipeline_is_passable as is_passable, __gpu_pipeline_is_variant as is_variant,
+    __gpu_pipeline_probe as probe, __gpu_pipeline_refers as refers,
+    __gpu_pipeline_require as require, __gpu_pipeline_side_of as side_of,
+    __gpu_pipeline_types as types, __gpu_pipeline_unborrowed as unborrowed,
 };
 
 /// Frees a reference from its borrow, so that two elements of one list can be passed together.

@@ -11,9 +11,11 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::dry::Dry;
 use super::lend::{Following, Lender, MayBorrow, MayRefer};
+use super::method::{Direct, Receiver};
 use crate::call::marked::{Marked, OneBuffer};
-use crate::tracking::view::Buffer;
+use crate::tracking::view::{Buffer, Region};
 
 /// Stands for the type `T`, reached under `Rule`.
 pub struct Probe<Rule, T: ?Sized>(PhantomData<(Rule, *mut T)>);
@@ -63,6 +65,10 @@ pub type Answer<V, T> = PhantomData<(V, *mut T)>;
 impl<Rule, T: crate::Element> Probe<Rule, crate::Device<T>> {
     pub fn is_whole(self, device: &crate::Device<T>) -> bool {
         !device.is_window()
+    }
+
+    pub fn swappable(self, device: &crate::Device<T>) -> Option<Region> {
+        self.is_whole(device).then(|| device.region("a swapped buffer"))
     }
 }
 
@@ -135,9 +141,28 @@ pub trait Probing<T: ?Sized>: Sized {
         PhantomData
     }
 
-    /// Whether it is a tuple of one `usize`, `u32` or `u64`.
-    fn is_unsigned(self) -> Answer<No, T> {
-        PhantomData
+    /// A number or a `bool` as an operand.
+    ///
+    /// # Safety
+    ///
+    /// The place can be read. It need not be aligned, as a field of a packed struct is not.
+    unsafe fn dry(self, _: *const T) -> Dry {
+        Dry::UNKNOWN
+    }
+
+    /// The length of a standard collection or a buffer as an operand.
+    fn dry_len(self, _: &T) -> Dry {
+        Dry::EFFECT
+    }
+
+    /// Whether no code of the user's runs when it is dropped.
+    fn drops_quietly(self) -> bool {
+        !std::mem::needs_drop::<T>()
+    }
+
+    /// Parts it into one standard pointer, if it is one, and what that leads to.
+    fn receiver(self) -> Receiver<Direct, T> {
+        super::never()
     }
 
     /// Whether it stands for the library's `Grid`.
@@ -174,6 +199,12 @@ pub trait Probing<T: ?Sized>: Sized {
     fn is_whole(self, _: &T) -> bool {
         false
     }
+
+    /// The memory of such a `Device`.
+    fn swappable(self, _: &T) -> Option<Region> {
+        None
+    }
+
     /// What a function could move, if `run` passed it this with `&mut`.
     fn marked(self, _: &T) -> Marked {
         Marked::Anything
@@ -232,8 +263,7 @@ answers! {
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
     is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
-    is_unsigned -> Answer<Yes, ()> = PhantomData, for
-        [Rule] Probe<Rule, (usize,)>, [Rule] Probe<Rule, (u32,)>, [Rule] Probe<Rule, (u64,)>;
+    drops_quietly -> bool = true, for [Rule, T] Probe<Rule, crate::Device<T>>;
     is_grid -> Answer<Yes, ()> = PhantomData, for [Rule] Probe<Rule, PhantomData<crate::Grid>>;
     is_one_function -> bool = true, for [Rule, F] Probe<Rule, (F, F)>;
     side -> PhantomData<T::Side> = PhantomData, for [Rule, T: Buffer + ?Sized] Probe<Rule, T>;

@@ -8,6 +8,7 @@ use std::ops::Range;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 
+use super::dry::Dry;
 use super::lend::Bounds;
 use crate::call::Call;
 use crate::{Chunk, Error, Grid, Result};
@@ -22,6 +23,10 @@ mod sealed {
         /// For a float: its value.
         fn float(&self) -> Option<f64> {
             None
+        }
+
+        fn is_reference(&self) -> bool {
+            false
         }
     }
 }
@@ -78,6 +83,10 @@ impl<S: Scalar> sealed::Sealed for &S {
     fn float(&self) -> Option<f64> {
         S::float(self)
     }
+
+    fn is_reference(&self) -> bool {
+        true
+    }
 }
 #[diagnostic::do_not_recommend]
 impl<S: Scalar> Scalar for &S {}
@@ -127,19 +136,8 @@ pub fn operate<A: Scalar, B: Scalar, T>(
     b: B,
     apply: impl FnOnce(A, B) -> T,
 ) -> Result<T> {
-    if let Some(((a, range, bits), (b, ..))) = a.integer().zip(b.integer()) {
-        let fits = |value: Option<i128>| value.is_some_and(|value| range.contains(&value));
-        let has_value = match operator {
-            '+' => fits(a.checked_add(b)),
-            '-' => fits(a.checked_sub(b)),
-            '*' => fits(a.checked_mul(b)),
-            '/' | '%' => fits(a.checked_div(b)),
-            '<' | '>' => (0..i128::from(bits)).contains(&b),
-            _ => true,
-        };
-        if !has_value && call.is_in_body() {
-            return Err(Error::argument("this arithmetic overflows"));
-        }
+    if call.is_in_body() && !Dry::of(&a).operate(operator, Dry::of(&b)).is_harmless() {
+        return Err(Error::argument("this arithmetic overflows"));
     }
     Ok(apply(a, b))
 }

@@ -20,6 +20,7 @@ mod paths;
 mod places;
 mod ranges;
 mod recordable;
+mod recorded_methods;
 mod rings;
 mod scheduled;
 mod spellings;

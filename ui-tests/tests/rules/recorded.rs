@@ -66,8 +66,69 @@ fn run_in_a_graph(gpu: &Gpu, flag: &mut D) -> Result<()> {
 
 #[gpu_pipeline(recordable)] //-
 //+ #[gpu_pipeline]
-fn with_a_result(gpu: &Gpu) -> Result<D> {
+fn with_its_own_error(gpu: &Gpu) -> std::result::Result<D, Box<dyn std::error::Error>> {
     Ok(gpu.zeros(1))
+}
+
+struct Layer;
+
+impl Layer {
+    #[gpu_pipeline]
+    fn clear(&self, gpu: &Gpu, flag: &mut D) -> Result<()> {
+        gpu.stream().fill(&mut flag, 0);
+        Ok(())
+    }
+}
+
+trait Clear {
+    fn clear(&self, gpu: &Gpu, flag: &mut D) -> Result<()>;
+}
+
+#[gpu_pipeline]
+fn a_trait_in_a_graph(
+    gpu: &Gpu,
+    flag: &mut D,
+    layer: &dyn Clear, //-
+    //+ layer: &Layer,
+) -> Result<()> {
+    let s = gpu.stream();
+    #[graph]
+    while s.test(&flag) {
+        s.run(layer.clear(gpu, &mut flag));
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn a_path_in_a_graph(gpu: &Gpu, flag: &mut D, layer: &Layer) -> Result<()> {
+    let s = gpu.stream();
+    #[graph]
+    while s.test(&flag) {
+        s.run(Layer::clear(&layer, gpu, &mut flag)); //-
+        //+ s.run(layer.clear(gpu, &mut flag));
+    }
+    Ok(())
+}
+
+trait Pointer {
+    fn clear(&self, gpu: &Gpu, flag: &mut D) -> Result<()>; //-
+    //+ fn clear_all(&self, gpu: &Gpu, flag: &mut D) -> Result<()>;
+}
+
+impl Pointer for Box<Layer> {
+    fn clear(&self, _: &Gpu, _: &mut D) -> Result<()> { //-
+    //+ fn clear_all(&self, _: &Gpu, _: &mut D) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[gpu_pipeline]
+fn a_trait_comes_first(gpu: &Gpu, flag: &mut D, layer: Box<Layer>) -> Result<()> {
+    let s = gpu.stream();
+    while s.test(&flag) {
+        s.run(layer.clear(gpu, &mut flag));
+    }
+    Ok(())
 }
 
 fn main() {}

@@ -10,6 +10,7 @@
 
 mod build;
 mod closures;
+mod companion;
 mod diagram;
 mod emit;
 mod facts;
@@ -28,7 +29,8 @@ use rustc_hash::FxHashSet;
 use syn::ItemFn;
 
 use self::build::{Subject, Trust};
-use self::facts::{Facts, recordable};
+use self::companion::Companion;
+use self::facts::Facts;
 use self::options::Options;
 use self::plan::{Cost, Draft, Plan};
 use self::report::Refusal;
@@ -99,6 +101,7 @@ fn parse(item: TokenStream) -> Result<(ItemFn, Glance), Refusal> {
 struct Resolved {
     function: ItemFn,
     options: Options,
+    companion: Companion,
     bindings: Vec<Binding>,
     facts: Facts,
     /// The variables that only the expansion may name.
@@ -140,6 +143,7 @@ impl Resolved {
         let (has_attributes, may_be_needless) =
             (glance.may_have_attributes, allowances.contains(&true));
         let resolved = Self {
+            companion: Companion::of(&function, &options, &facts)?,
             function,
             options,
             bindings: resolution.bindings,
@@ -158,20 +162,8 @@ impl Resolved {
             return Err(resolved.too_large(Limit::Steps));
         }
         signature::validate(&resolved.function, &resolved.facts, &resolved.bindings)?;
-        signature::validate_recordable(&resolved.function, &resolved.options)?;
         shadowing::refuse_conditional(&resolved.bindings, &resolved.hidden)?;
         Ok(resolved)
-    }
-
-    /// Whether a type with the function's name stands beside it, to tell callers about it.
-    fn has_companion(&self) -> bool {
-        (self.options.recordable || self.facts.parameters.values().any(|it| it.out))
-            && !recordable::is_method(&self.function)
-    }
-
-    /// Its result's type, if `run` may call it while a body is being recorded.
-    fn recordable_result(&self) -> Option<&syn::Type> {
-        recordable::plain_result(&self.function).filter(|_| self.has_companion())
     }
 
     fn too_large(&self, limit: Limit) -> Refusal {
@@ -192,7 +184,7 @@ impl Resolved {
                 may_be_needless,
                 has_attributes,
                 tracks_caller,
-                is_recordable: self.recordable_result().is_some(),
+                is_recordable: self.companion.is_recordable(),
             },
             trust,
         );

@@ -239,6 +239,7 @@ impl Namer<'_> {
     fn supply_mark(&mut self, operand: &mut Expr, verb: Verb, position: usize) {
         let is_place = |expr: &Expr| Path::of(expr).is_some() || self.is_lookup(expr);
         let is_written = match (verb, position) {
+            (Verb::Test, 0) if Path::of(operand).is_some() => false,
             (Verb::Copy | Verb::Copy2d, 0) if is_place(operand) => false,
             (Verb::Copy | Verb::Copy2d, 1) | (Verb::Fill, 0) if is_place(operand) => true,
             (Verb::Launch | Verb::Call, _)
@@ -340,7 +341,11 @@ impl VisitMut for Namer<'_> {
         let is_command = self.facts.command(expr).is_some();
         let Expr::MethodCall(call) = expr else { return };
         let verb = Verb::named(&call.method.to_string());
-        let Some(verb) = verb.filter(|it| it.is_step() && call.attrs.is_empty()) else { return };
+        let Some(verb) =
+            verb.filter(|it| (it.is_step() || *it == Verb::Test) && call.attrs.is_empty())
+        else {
+            return;
+        };
         let opens = |it: Verb| matches!(it, Verb::Stream | Verb::StreamWith) && !self.facts.is_auto;
         let is_opened = self.facts.command(&call.receiver).is_some_and(|it| opens(it.verb));
         if !(is_command || is_opened) {

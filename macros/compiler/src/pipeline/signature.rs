@@ -3,8 +3,7 @@
 use quote::ToTokens;
 use syn::{FnArg, ItemFn, ReturnType};
 
-use super::facts::{Facts, recordable};
-use super::options::Options;
+use super::facts::Facts;
 use super::report::{Code, Refusal};
 use super::syntax::names::{Binding, is_cfg};
 
@@ -57,17 +56,6 @@ pub fn validate(function: &ItemFn, facts: &Facts, bindings: &[Binding]) -> Resul
         if is_out && !is_sound {
             return refuse(typed, "`#[out]` goes on a parameter written `name: &mut Type`");
         }
-    }
-    Ok(())
-}
-
-/// Refuses `recordable` where no caller could learn of it.
-pub fn validate_recordable(function: &ItemFn, options: &Options) -> Result<(), Refusal> {
-    if options.recordable
-        && (recordable::is_method(function) || recordable::plain_result(function).is_none())
-    {
-        let message = "`recordable` goes on a free function that returns `Result<()>`";
-        return Err(Refusal::new(Code::Unsupported, &function.sig.ident, message));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use syn::{BinOp, Expr, ExprIf, ExprMatch, Lit, Pat};
 use super::statement::CONDITIONAL;
 use super::{Builder, Want};
 use crate::pipeline::facts::effort::host_parts;
-use crate::pipeline::facts::segment::final_test;
+use crate::pipeline::facts::segment::{final_test, has_run};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::pattern_literal;
 use crate::pipeline::syntax::macros;
@@ -74,12 +74,17 @@ impl Builder<'_> {
             _ => return self.plain_host(expr),
         };
         let Some(command) = self.facts.command(condition) else { return self.plain_host(expr) };
+        // A body with a `run` may well need the host, so only `#[graph]` has it refused for its types.
+        let is_guarded = !self.here.within.graph && has_run(self.facts, expr);
         let build = |this: &mut Self| {
             let (label, gaps) = (this.label(), [this.gap(), this.gap(), this.gap()]);
             let test = match this.step(command) {
                 Ok(step) => step,
                 Err(refusal) => return tree::Expr::Refused(refusal),
             };
+            let within = &mut this.here.within;
+            (within.device_test, within.guarded_test, within.guarded) =
+                (!is_guarded, is_guarded, is_guarded);
             let body = this.statements(stmts, braces, Want::Plain, &[]);
             let form = match expr {
                 Expr::If(branch) => {
@@ -95,6 +100,7 @@ impl Builder<'_> {
                 at: Extent::of(condition),
                 form,
                 body,
+                is_guarded,
             }))
         };
         self.with(

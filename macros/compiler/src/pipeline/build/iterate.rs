@@ -180,6 +180,13 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether all of an iterator will be the standard library's.
+    pub(super) fn follows_all(&mut self, source: &Source) -> bool {
+        let parts = source.parts();
+        let is_sized = |part: &Source| matches!(part.kind, Kind::List { size: Some(_), .. });
+        parts.len() <= MOST_PARTS && parts.iter().all(|it| !is_sized(it) && self.is_followed(it))
+    }
+
     /// Whether the proof has a use for an iterator, and so may require its type.
     fn is_followed(&mut self, source: &Source) -> bool {
         let is_needed = |id: BindingId| self.facts.numbers.contains_key(&id);

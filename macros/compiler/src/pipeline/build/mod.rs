@@ -13,6 +13,7 @@ mod host;
 mod iterate;
 mod number;
 mod place;
+mod recordable;
 mod rename;
 mod stale;
 mod statement;
@@ -79,7 +80,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
             at: Extent::at(subject.body.brace_token.span.open()),
             position: Position::Statement,
             may_be_needless: subject.may_be_needless,
-            within: Within { callers_body: subject.is_recordable, ..Within::default() },
+            within: Within { guarded: subject.is_recordable, ..Within::default() },
             gap: GapId(0),
             scope: Scope::default(),
         },
@@ -164,9 +165,12 @@ struct Scope {
 #[derive(Clone, Copy, Default)]
 struct Within {
     graph: bool,
+    /// A body that stays on the device, of which rustc confirms that it has no effect.
     device_test: bool,
-    /// A caller that is recording a body may get this far.
-    callers_body: bool,
+    /// A body with a `run`, which gives way to the host before any effect instead.
+    guarded_test: bool,
+    /// The recording of such a body, this function's or a caller's, may get this far.
+    guarded: bool,
     /// An expression that the function returns.
     result: bool,
     /// Host code under `#[cfg]`, whose fields may not exist.

@@ -7,7 +7,6 @@ use syn::{Attribute, Expr, Pat};
 use super::declare::declared;
 use super::{Builder, Trust, Want};
 use crate::pipeline::facts::effort::host_parts;
-use crate::pipeline::facts::recordable;
 use crate::pipeline::facts::segment::Segment;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::attributes::{Attributes, has_cfg, inner_cfg};
@@ -93,27 +92,6 @@ impl Builder<'_> {
             syn::Stmt::Item(item) => StmtKind::Item(item.to_token_stream()),
         });
         Stmt { at, attributes: attributes.kept.clone(), is_inert, kind }
-    }
-
-    /// See [`Stmt::is_inert`]. After a statement that surely needs the host, none is asked again.
-    fn inertness(
-        &mut self,
-        stmt: &syn::Stmt,
-        attributes: &Attributes,
-        want: Want,
-    ) -> Option<TokenStream> {
-        if !self.here.within.callers_body {
-            return None;
-        }
-        let is_followed = matches!(stmt, syn::Stmt::Expr(expr, _) if want != Want::Plain || self.is_structured(expr));
-        let conditions = recordable::conditions(self.facts, stmt, is_followed)
-            .filter(|_| !attributes.is_conditional && !self.has_cfg(stmt));
-        self.here.within.callers_body = conditions.is_some();
-        match conditions {
-            Some(conditions) if conditions.is_empty() => None,
-            Some(conditions) => Some(quote!(#(#conditions)&&*)),
-            None => Some(quote!(false)),
-        }
     }
 
     fn is_opaque(&mut self, mac: &syn::Macro) -> bool {
@@ -280,7 +258,8 @@ impl Builder<'_> {
         if let Some(attribute) = inner_cfg(inner).filter(|_| is_followed) {
             return tree::Expr::Refused(self.refuse(Code::Unsupported, attribute, CONDITIONAL));
         }
-        let is_demanded = self.here.within.graph || self.here.within.device_test;
+        let within = self.here.within;
+        let is_demanded = within.graph || within.device_test || within.guarded_test;
         match inner {
             Expr::If(_) | Expr::While(_) | Expr::Loop(_)
                 if want == Want::Plain

@@ -8,8 +8,9 @@ use syn::spanned::Spanned;
 use super::Builder;
 use super::handle::method;
 use crate::order::ir::{Memory, Mode};
+use crate::pipeline::facts::callee::Callee;
+use crate::pipeline::facts::effects::{is_passable, is_reference};
 use crate::pipeline::facts::effort::{command_parts, is_slight};
-use crate::pipeline::facts::recordable::is_free_function;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
 use crate::pipeline::syntax::names::{bare, mentions, private, variable};
@@ -166,13 +167,15 @@ impl Builder<'_> {
             action: String::new(),
             callee_name: String::new(),
             callee: None,
+            companion: Callee::Unknown,
+            are_passable: Vec::new(),
             work: None,
             may_be_buffers: Vec::new(),
             callee_value: TokenStream::new(),
             spared: Vec::new(),
             has_unseen_buffers: false,
             is_captured: command.verb == Verb::Call && self.here.within.graph,
-            may_be_recorded: self.here.within.device_test || self.here.within.callers_body,
+            may_be_recorded: self.here.within.device_test || self.here.within.guarded,
             calls_host: !command_parts(self.facts, command)
                 .iter()
                 .all(|it| is_slight(self.facts, it)),
@@ -306,6 +309,7 @@ impl Builder<'_> {
 
     /// `s.run(other(gpu, &a, &mut b))`, or the same with a method.
     fn run(&mut self, command: Command, step: &mut Step) -> Result<(String, TokenStream), usize> {
+        step.companion = Callee::of(command);
         let (name, head, written, parentheses) = match bare(&command.call.args[0]) {
             Expr::MethodCall(call) => {
                 let receiver = self.receiver(call);
@@ -320,7 +324,8 @@ impl Builder<'_> {
                         function.path.leading_colon,
                         function.path.segments.iter().map(|it| &it.ident),
                     );
-                    step.callee = is_free_function(&call.func).then(|| quote!(#root #(#names)::*));
+                    step.callee =
+                        matches!(step.companion, Callee::Free).then(|| quote!(#root #(#names)::*));
                     step.callee_value = call.func.to_token_stream();
                     // A closure may have captured some.
                     step.has_unseen_buffers |= variable(&call.func).is_some();
@@ -356,7 +361,9 @@ impl Builder<'_> {
             } else {
                 // It is host code, like an argument of a plain call. Only in place does it keep its
                 // expected type, and is a `&mut` variable borrowed again and not moved.
-                let host = self.host(argument);
+                let mut host = self.host(argument);
+                // The step itself has the run time order what this leads to.
+                host.is_inert |= step.must_be_recorded && is_reference(self.facts, argument);
                 let may_stay = host.holes.is_empty() && !has_two_elements;
                 let is_plain = may_stay && form::only_gathers(argument);
                 // If a later argument leaves, what has been moved is dropped at once.
@@ -368,6 +375,7 @@ impl Builder<'_> {
                     });
                 let value = tree::Expr::Host(host);
                 step.has_unseen_buffers = true;
+                step.are_passable.push(is_passable(argument));
                 holes.push(push(&mut step.arguments, Argument::Value { value, is_plain, is_late }));
             }
         }

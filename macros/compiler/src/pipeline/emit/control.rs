@@ -38,10 +38,12 @@ fn quietly(statements: TokenStream) -> TokenStream {
     }
 }
 
-/// Stops a call that is being recorded, unless the statement has no effect on the host.
+/// Stops a body that is being recorded, unless the statement has no effect on the host.
 fn may_go_on(stmt: &Stmt) -> TokenStream {
-    let check = |is_inert| call(stmt.at.start, "may_go_on", is_inert);
-    stmt.is_inert.as_ref().map(check).unwrap_or_default()
+    let (Some(is_inert), call) = (&stmt.is_inert, private("call")) else {
+        return TokenStream::new();
+    };
+    quote_spanned!(hide(stmt.at.start)=> if #call.is_in_body() { __rt::may_go_on(#is_inert)?; })
 }
 
 impl Emitter<'_> {
@@ -321,15 +323,13 @@ impl Emitter<'_> {
     fn swaps(&mut self, test: &DeviceTest, control: &Ident) -> [TokenStream; 2] {
         let (mut swaps, mut undo) = (TokenStream::new(), TokenStream::new());
         for (number, (places, form)) in test.swaps().enumerate() {
-            let mut lends = TokenStream::new();
-            let [a, b] = places.each_ref().map(|place| self.swapped(place, &mut lends));
-            let [first, second] = places.each_ref().map(|place| self.passing(place).code);
-            swaps.extend(quote!({ #lends __rt::Control::swaps(&mut #control, [#a, #b], __rt::is_whole!(#first) && __rt::is_whole!(#second)); }));
-            let (mut lends, swap) = (TokenStream::new(), self.swap(places, form));
-            let a = self.swapped(&places[0], &mut lends);
-            undo.extend(
-                quote!({ #lends if __rt::Control::must_undo(#control, #number, #a) { #swap; } }),
-            );
+            let [a, b] = places.each_ref().map(|place| {
+                let code = self.passing(place).code;
+                quote!(__rt::inspect!(swappable, #code))
+            });
+            let swap = self.swap(places, form);
+            swaps.extend(quote!(__rt::Control::swaps(&mut #control, [#a, #b]);));
+            undo.extend(quote!(if __rt::Control::must_undo(#control, #number, #a) { #swap; }));
         }
         [swaps, undo]
     }

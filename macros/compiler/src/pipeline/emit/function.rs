@@ -9,6 +9,7 @@ use super::handles::{own_gpu, scope};
 use super::numbers::first_value;
 use super::{Emitter, on_host};
 use crate::pipeline::Resolved;
+use crate::pipeline::companion::{self, Companion};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::report::Diagnostic;
 use crate::pipeline::syntax::names::{BindingId, binding_of, hide, mentions, private, untagged};
@@ -255,34 +256,40 @@ impl VisitMut for Inferred {
     }
 }
 
-/// A type with the function's name, which tells a caller which parameters are `#[out]`, and whether
-/// the function can be recorded. A method cannot have one, since an `impl` holds no such items.
-fn companion(resolved: &Resolved) -> TokenStream {
-    if !resolved.has_companion() {
-        return TokenStream::new();
-    }
-    let Resolved { function, facts, .. } = resolved;
-    let mut positions: Vec<_> =
-        facts.parameters.values().filter(|it| it.out).map(|it| it.position).collect();
-    positions.sort_unstable();
-    let (visibility, name) = (&function.vis, &function.sig.ident);
-    let positions = positions.into_iter().map(Literal::usize_unsuffixed);
-    let result = resolved.recordable_result();
-    let variant = result.map(|it| quote!(__Recordable(::core::marker::PhantomData<#it>)));
-    let recordable = result.map(|_| {
-        let last = format!("::{name}");
-        quote! {
-            impl __rt::Recordable for #name {}
-            impl __rt::Declared for #name {
-                const PATH: &'static ::core::primitive::str = ::core::concat!(::core::module_path!(), #last);
+/// See [`Companion`].
+fn companion(Resolved { function, companion, .. }: &Resolved) -> TokenStream {
+    let (visibility, own) = (&function.vis, &function.sig.ident);
+    match companion {
+        Companion::None => TokenStream::new(),
+        Companion::Type { outs, result } => {
+            let outs = outs.iter().copied().map(Literal::usize_unsuffixed);
+            let variant =
+                result.as_ref().map(|it| quote!(__Recordable(::core::marker::PhantomData<#it>)));
+            let last = format!("::{own}");
+            let recordable = result.as_ref().map(|_| quote! {
+                    impl __rt::Recordable for #own {}
+                    impl __rt::Declared for #own {
+                        const PATH: &'static ::core::primitive::str = ::core::concat!(::core::module_path!(), #last);
+                    }
+                });
+            quote! {
+                #[doc(hidden)]
+                #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
+                #visibility enum #own { #variant }
+                #(impl __rt::OutAt<#outs> for #own {})*
+                #recordable
             }
         }
-    });
-    quote! {
-        #[doc(hidden)]
-        #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
-        #visibility enum #name { #variant }
-        #(impl __rt::OutAt<#positions> for #name {})*
-        #recordable
+        // No trait's function can be `const`, so an implementation cannot inherit this.
+        Companion::Method { takes, result } => {
+            let name = companion::name(own);
+            quote! {
+                #[doc(hidden)]
+                #[allow(non_snake_case, clippy::all, clippy::pedantic)]
+                #visibility const fn #name(&self) -> __rt::Companion<__rt::#takes, #result> {
+                    ::core::marker::PhantomData
+                }
+            }
+        }
     }
 }

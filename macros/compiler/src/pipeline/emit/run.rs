@@ -1,6 +1,6 @@
 //! The arguments of `run`, which are references, and what the run time is told of them.
 
-use proc_macro2::{Ident, Literal, TokenStream};
+use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::Emitter;
@@ -9,6 +9,8 @@ use super::steps::buffers;
 use super::views::borrow;
 use crate::order::ir::Mode;
 use crate::order::report::Proviso;
+use crate::pipeline::companion;
+use crate::pipeline::facts::callee::Callee;
 use crate::pipeline::syntax::names::{hide, private};
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{Buffer, Role, Rule, Step};
@@ -80,35 +82,89 @@ pub(super) fn is_detached(step: &Step, buffer: &Buffer) -> bool {
     buffer.is_element() && buffers(step).filter(is_sibling).count() > 1
 }
 
-/// Asks the type with the callee's name, before the call, whether it can be recorded.
-pub(super) fn may_run(
-    step: &Step,
-    path: &TokenStream,
-    places: &[(usize, &Buffer, Written)],
-) -> TokenStream {
-    let ([call, callee], span) = (["call", "callee"].map(private), Extent::of(path).start);
-    // The name may also be a module's, or nothing's. Then the outer imports stand in.
-    let variant = quote!({
-        #[allow(unused_imports)]
-        use __rt::no_companion::*;
-        {
-            #[allow(unused_imports)]
-            use {#path as Callee, Callee::*};
-            __Recordable
+/// Stops a body that is being recorded, unless the callee will stop before its first effect.
+pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> TokenStream {
+    let ([call, found], span) = (["call", "companion"].map(private), hide(callee_span(step)));
+    let (companion, require, is_recordable) = match companion(step, places) {
+        Some(companion) if step.callee.is_some() => {
+            let callee = private("callee");
+            (companion, "require_recordable", quote!(__rt::is_recordable_function(#found, #callee)))
         }
+        Some(companion) => {
+            let has_receiver = matches!(step.companion, Callee::Method(_));
+            (
+                companion,
+                "require_companion",
+                quote!(__rt::is_recordable_method(#found, #has_receiver)),
+            )
+        }
+        None => return quote_spanned!(span=> __rt::may_go_on(!#call.is_in_body())?;),
+    };
+    let requirement = step.must_be_recorded.then(|| {
+        let require = Ident::new(require, span);
+        quote_spanned!(callee_span(step)=> __rt::#require(__rt::first(#found, ()));)
     });
     // On the way to the callee, a user's `Deref` could run.
-    let are_plain = places.iter().map(|(_, _, Written { typed, ranges, .. })| {
-        if ranges.is_empty() { quote!(__rt::ask!(has_fields, #typed)) } else { quote!(false) }
-    });
-    let name = private("variant");
-    let requirement = step
-        .must_be_recorded
-        .then(|| quote_spanned!(span=> __rt::require_recordable(__rt::first(#name, ()));));
+    let wholes = places.iter().filter(|(.., written)| written.ranges.is_empty());
+    let are_plain =
+        wholes.map(|(.., Written { typed, .. })| quote!(__rt::ask!(sliced.has_fields, #typed)));
+    let are_passable = &step.are_passable;
+    // Only the run time orders steps on such buffers, and within a body it must be told to.
+    let has_unseen_buffers = step.has_unseen_buffers
+        || places.iter().any(|(_, buffer, written)| may_borrow(buffer, written));
+    let order = has_unseen_buffers.then(|| quote_spanned!(span=> #call.expose()?;));
+    // Under `#[graph]`, the plan has not done so for a host that takes over, either.
+    let (if_recorded, always) = if step.must_be_recorded { (None, order) } else { (order, None) };
     quote_spanned! {span=>
-        let #name = #variant;
+        let #found = #companion;
         #requirement
-        __rt::may_run(#call, #name, #callee, true #(&& #are_plain)*)?;
+        if #call.is_in_body() {
+            __rt::may_go_on(#is_recordable #(&& #are_plain)* #(&& #are_passable)*)?;
+            #if_recorded
+        }
+        #always
+    }
+}
+
+fn callee_span(step: &Step) -> Span {
+    match (&step.companion, &step.callee) {
+        (Callee::OfSelf(name) | Callee::Method(name), _) => name.span(),
+        (_, Some(path)) => Extent::of(path).start,
+        _ => step.method.name.span(),
+    }
+}
+
+/// The callee's companion, or what stands in for it.
+fn companion(step: &Step, places: &[(usize, &Buffer, Written)]) -> Option<TokenStream> {
+    match &step.companion {
+        // The name may also be a module's, or nothing's. Then the outer imports stand in.
+        Callee::Free => step.callee.as_ref().map(|path| {
+            quote!({
+                #[allow(unused_imports)]
+                use __rt::no_companion::*;
+                {
+                    #[allow(unused_imports)]
+                    use {#path as Callee, Callee::*};
+                    __Recordable
+                }
+            })
+        }),
+        Callee::OfSelf(method) => {
+            let name = companion::name(method);
+            Some(quote!(__rt::companion!(#name, type Self)))
+        }
+        Callee::Method(method) => {
+            let is_receiver = |(at, _, it): &&(usize, _, Written)| *at == 0 && it.ranges.is_empty();
+            let (_, receiver, Written { typed, .. }) = places.iter().find(is_receiver)?;
+            let mark = match (receiver.role, receiver.mode) {
+                (Role::Receiver, _) => quote!(),
+                (_, Mode::Read) => quote!(&),
+                _ => quote!(&mut),
+            };
+            let name = companion::name(method);
+            Some(quote!(__rt::companion!(#name, #method, #mark #typed)))
+        }
+        Callee::Unknown => None,
     }
 }
 
@@ -120,7 +176,7 @@ fn may_borrow(buffer: &Buffer, written: &Written) -> bool {
 /// Tells the run time of one argument of `run`: see its `Marked`.
 pub(super) fn marked(step: &Step, buffer: &Buffer, written: &Written) -> TokenStream {
     let Written { code, ranges, .. } = written;
-    let whole = quote!(__rt::marked!(#code));
+    let whole = quote!(__rt::inspect!(marked, #code));
     let marked = match buffer.mode {
         // Another argument may share the buffer, and give the callee more of it.
         Mode::Read if step.has_unseen_buffers => quote!(__rt::Marked::Nothing),
@@ -130,7 +186,7 @@ pub(super) fn marked(step: &Step, buffer: &Buffer, written: &Written) -> TokenSt
     };
     // For a range, rustc confirms that there is no such reference.
     if may_borrow(buffer, written) && ranges.is_empty() {
-        return quote!(if __rt::is_whole!(#code) { #marked } else { __rt::Marked::Anything });
+        return quote!(if __rt::inspect!(is_whole, #code) { #marked } else { __rt::Marked::Anything });
     }
     marked
 }

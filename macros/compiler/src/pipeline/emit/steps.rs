@@ -108,14 +108,6 @@ impl Emitter<'_> {
         self.queue(step, "Control", &quote!(#control), Sequence::default())
     }
 
-    /// Takes the address of a buffer that is swapped, and returns its memory.
-    pub(super) fn swapped(&mut self, place: &Place, lends: &mut TokenStream) -> TokenStream {
-        let written = self.passing(place);
-        let code = &written.code;
-        let name = self.lend(place, &written, &quote!(&mut #code), true, &[], lends);
-        quote!(__rt::region(&#name))
-    }
-
     fn queue(
         &mut self,
         step: &Step,
@@ -167,8 +159,8 @@ impl Emitter<'_> {
         if step.callee.is_some() {
             lends.extend(quote!(let #callee = &#function;));
         }
-        if let Some(path) = step.callee.as_ref().filter(|_| step.may_be_recorded) {
-            lends.extend(may_run(step, path, &places));
+        if step.verb == Verb::Run && step.may_be_recorded {
+            lends.extend(may_run(step, &places));
         }
         if step.verb != Verb::Run || buffers(step).any(|it| is_detached(step, it)) {
             lends.extend(Self::apart_by_borrows(&places));

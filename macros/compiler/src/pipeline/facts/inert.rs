@@ -65,6 +65,12 @@ pub fn number_class(method: &str) -> Option<&'static str> {
     }
 }
 
+/// Whether the floats have a method of this name that gives a float, and never panics.
+pub fn gives_float(method: &str) -> bool {
+    let gives_other = ["is_finite", "is_nan", "to_bits"].contains(&method);
+    method == "abs" || FLOAT_METHODS.contains(&method) && !gives_other
+}
+
 pub fn is_inert(facts: &Facts, expr: &Expr) -> bool {
     confirmed(facts, expr).is_some()
 }

@@ -2,11 +2,12 @@
 
 pub mod alike;
 mod buffers;
+pub mod callee;
 mod collect;
 mod depths;
+pub mod effects;
 pub mod effort;
 mod events;
-pub mod evident;
 mod gpus;
 pub mod inert;
 mod numbers;
@@ -68,8 +69,6 @@ pub struct Facts {
     pub results: FxHashSet<BindingId>,
     /// Those that it gives a literal, a cast, or what an operator computes.
     pub computed: FxHashSet<BindingId>,
-    /// Those of either kind whose value is visibly a number or a grid.
-    pub evident: FxHashSet<BindingId>,
     /// Variables that hold a range.
     pub ranges: FxHashSet<BindingId>,
     /// Variables that hold the array that `split` returns.
@@ -168,7 +167,6 @@ impl Facts {
         buffers::find(&mut facts, &notes);
         buffers::find_temporaries(&mut facts, &notes, bindings);
         numbers::find(&mut facts, &notes, bindings);
-        evident::find(&mut facts, &notes);
         untraced::find(&mut facts, &notes, &function.block, bindings);
         facts
     }

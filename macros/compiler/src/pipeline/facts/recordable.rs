@@ -1,72 +1,25 @@
-//! Pipelines that `run` may call while a body that stays on the device is being recorded.
+//! Code that runs while a body with `run` is being recorded: the body itself, and its callees.
 //!
-//! That one call stands for any number of trips, or for none, so it must have no effect on the host.
-//! The pipeline sees to that itself: before each statement that may have one, it gives up if it is
-//! being recorded. The caller's host then takes over, and calls it afresh on each trip.
+//! That one run stands for any number of trips, or for none, so it must have no
+//! [effect](super::effects) on the host. Before each statement that may have one, the code gives up
+//! if it is being recorded. The host then takes over, and runs the body afresh on each trip.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::{Expr, ItemFn, Pat, ReturnType, Stmt};
+use quote::quote;
+use syn::{Expr, Pat, Stmt};
 
 use super::Facts;
-use super::alike::Search;
-use super::segment::calls_variable;
-use crate::pipeline::syntax::form::{Command, Verb, call_of, whole};
-use crate::pipeline::syntax::names::{bare, each_ident, variable};
+use super::effects::{Panics, Search, is_passable};
+use super::effort::source_parts;
+use crate::pipeline::syntax::form::{Verb, call_of, is_assignment, pairs, untyped, whole};
+use crate::pipeline::syntax::names::{bare, variable};
 use crate::pipeline::syntax::path::{Mark, Path};
-
-/// Whether a function may be in an `impl`, where no type can stand beside it.
-pub fn is_method(function: &ItemFn) -> bool {
-    let mut found = function.sig.receiver().is_some();
-    each_ident(function.to_token_stream(), &mut |ident| found |= ident == "Self");
-    found
-}
-
-/// The type of the result, if it is spelt `Result<()>`. A user's error type could have effects.
-pub fn plain_result(function: &ItemFn) -> Option<&syn::Type> {
-    let ReturnType::Type(_, result) = &function.sig.output else { return None };
-    let syn::Type::Path(path) = &**result else { return None };
-    let last = path.path.segments.last().filter(|_| path.qself.is_none())?;
-    let syn::PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-    let is_unit = matches!(
-        Vec::from_iter(&list.args)[..],
-        [syn::GenericArgument::Type(syn::Type::Tuple(unit))] if unit.elems.is_empty()
-    );
-    (last.ident == "Result" && is_unit).then_some(result)
-}
-
-/// Whether a path may be that of a free function. The name before an associated function's is a
-/// type's, and so has a capital.
-pub fn is_free_function(function: &Expr) -> bool {
-    let Expr::Path(path) = bare(function) else { return false };
-    let owner = path.path.segments.iter().nth_back(1).map(|it| it.ident.to_string());
-    path.qself.is_none()
-        && variable(function).is_none()
-        && !owner.is_some_and(|it| it.starts_with(char::is_uppercase))
-}
-
-/// Whether `run` calls a free function, and gives it only a `Gpu`, numbers and whole buffers.
-pub fn is_plain_run(facts: &Facts, command: Command) -> bool {
-    let Some(Expr::Call(call)) = command.call.args.first().map(bare) else { return false };
-    let is_whole = |path: Path| {
-        !facts.untraced.contains_key(&path.base)
-            && path.indices().all(|index| !facts.is_range(index) && is_number(facts, index))
-    };
-    let is_plain = |argument: &Expr| match Mark::of(argument) {
-        Some(mark) => facts.gpu(mark.place).is_some() || Path::of(mark.place).is_some_and(is_whole),
-        None => facts.gpu(argument).is_some() || is_number(facts, argument),
-    };
-    is_free_function(&call.func) && call.args.iter().all(is_plain)
-}
-
-fn is_number(facts: &Facts, expr: &Expr) -> bool {
-    facts.seems_number(expr) || facts.number_type(expr).is_some()
-}
+use crate::pipeline::syntax::source::{Kind, Source};
 
 /// If a statement may have no effect, the `bool`s that say whether it has none. The statements of a
 /// branch or a loop that `is_followed` are asked about one by one, and not here.
 pub fn conditions(facts: &Facts, stmt: &Stmt, is_followed: bool) -> Option<Vec<TokenStream>> {
-    let mut search = Search { facts, conditions: Vec::new() };
+    let mut search = Search::new(facts, Panics::Forbidden);
     let is_inert = match stmt {
         Stmt::Local(local) => local.init.as_ref().is_some_and(|init| {
             local.attrs.is_empty()
@@ -79,58 +32,106 @@ pub fn conditions(facts: &Facts, stmt: &Stmt, is_followed: bool) -> Option<Vec<T
     is_inert.then_some(search.conditions)
 }
 
-impl Search<'_> {
-    fn definition(&mut self, pattern: &Pat, value: &Expr) -> bool {
-        match (pattern, bare(value)) {
-            (Pat::Tuple(names), Expr::Tuple(values)) => {
-                names.elems.len() == values.elems.len()
-                    && names.elems.iter().zip(&values.elems).all(|(a, b)| self.definition(a, b))
-            }
-            _ if whole(pattern).is_none() => false,
-            _ if self.facts.command(value).is_some() => self.step(value),
-            _ => self.operands([value]),
-        }
-    }
+/// Whether a command leaves the host nothing to do. `run` asks its own callee.
+fn can_be_recorded(verb: Verb) -> bool {
+    !matches!(verb, Verb::Sync | Verb::IsReady | Verb::Pending | Verb::Timestamp | Verb::Pinned)
+}
 
+impl Search<'_> {
     fn statement(&mut self, expr: &Expr, is_followed: bool) -> bool {
         match expr {
             Expr::If(it) => is_followed && self.test(&it.cond),
             Expr::While(it) => is_followed && self.test(&it.cond),
-            Expr::Block(_) => is_followed,
-            Expr::ForLoop(it) if let Expr::Range(range) = bare(&it.expr) => {
-                let mut ends = range.start.iter().chain(&range.end);
-                is_followed && ends.all(|end| self.operands([&**end]))
+            Expr::Block(_) | Expr::Loop(_) => is_followed,
+            Expr::Match(it) => {
+                let has_guard = it.arms.iter().any(|arm| matches!(arm.pat, Pat::Guard(_)));
+                is_followed && !has_guard && self.matched(&it.expr)
             }
+            Expr::ForLoop(it) => is_followed && self.source(&Source::of(&it.expr, None)),
+            Expr::Break(it) => it.expr.is_none(),
+            Expr::Continue(_) => true,
+            Expr::Tuple(unit) => unit.elems.is_empty(),
             Expr::Return(it) => it.expr.as_ref().is_some_and(|value| self.success(value)),
-            _ => self.success(expr) || self.step(expr),
+            Expr::Assign(it) if self.facts.handle(&it.left).is_some() => {
+                self.step(&it.right) && self.parts(&it.left)
+            }
+            // The old value is dropped, and is of the same type as the new.
+            Expr::Assign(it) => variable(&it.left).is_some() && self.kept(&it.right),
+            Expr::Binary(it) if is_assignment(it.op) => {
+                variable(&it.left).is_some() && self.update(it)
+            }
+            _ if call_of(expr, "Ok", 1).is_some() => self.success(expr),
+            _ => self.step(expr),
         }
+    }
+
+    fn definition(&mut self, pattern: &Pat, value: &Expr) -> bool {
+        // A type on the pattern could make a user's `Deref` run.
+        let may_coerce = untyped(pattern).1;
+        if let Some(pairs) = pairs(pattern, value).filter(|_| !may_coerce) {
+            return pairs.into_iter().all(|(pattern, value)| self.definition(pattern, value));
+        }
+        match Mark::of(value) {
+            _ if self.facts.gpu(value).is_some() => !may_coerce,
+            Some(mark) => !may_coerce && self.place(mark.place),
+            None if whole(pattern).is_some() => self.kept(value),
+            None => !may_coerce && self.matched(value),
+        }
+    }
+
+    /// A value that goes into a variable or a result, and so may be dropped.
+    fn kept(&mut self, value: &Expr) -> bool {
+        match bare(value) {
+            Expr::Tuple(it) => it.elems.iter().all(|part| self.kept(part)),
+            Expr::Array(it) => it.elems.iter().all(|part| self.kept(part)),
+            Expr::Repeat(it) => self.kept(&it.expr),
+            Expr::If(_) => self.value(value),
+            _ if self.facts.command(value).is_some() => self.step(value),
+            _ => {
+                self.conditions.push(is_passable(value));
+                // To move a buffer reads none of it.
+                if variable(value).is_some() { self.place(value) } else { self.value(value) }
+            }
+        }
+    }
+
+    fn source(&mut self, source: &Source) -> bool {
+        let has_plain_lists = source.parts().into_iter().all(|part| match part.kind {
+            Kind::List { list, .. } => self.facts.handle(list).is_some() || self.place(list),
+            _ => true,
+        });
+        has_plain_lists && source_parts(source).into_iter().all(|part| self.value(part))
     }
 
     fn test(&mut self, condition: &Expr) -> bool {
-        self.step(condition) || self.operands([condition])
+        match bare(condition) {
+            Expr::Let(it) => self.matched(&it.expr),
+            Expr::Unary(it) if self.facts.command(&it.expr).is_some() => self.step(&it.expr),
+            _ if self.facts.command(condition).is_some() => self.step(condition),
+            _ => self.value(condition),
+        }
     }
 
-    /// `Ok(())`, where `Ok` is no function of the user's.
+    /// What a pattern is matched against. Patterns themselves run no code.
+    fn matched(&mut self, value: &Expr) -> bool {
+        let place = Mark::of(value).map_or(value, |mark| mark.place);
+        let Some(path) = Path::of(place) else { return self.kept(value) };
+        let (root, shape) = self.facts.shape(&path);
+        let may_read_buffer =
+            self.facts.is_within_buffer(&path) || self.facts.is_buffer(root, &shape);
+        !may_read_buffer && self.place(place)
+    }
+
+    /// `Ok(value)`, where `Ok` is no function of the user's.
     fn success(&mut self, expr: &Expr) -> bool {
         let Some(call) = call_of(expr, "Ok", 1) else { return false };
-        if !matches!(&call.args[0], Expr::Tuple(unit) if unit.elems.is_empty()) {
-            return false;
-        }
         let written = &call.func;
         self.conditions
             .push(quote!(__rt::is_variant!(#written, ::core::result::Result::<(), ()>::Ok)));
-        true
+        self.kept(&call.args[0])
     }
 
     fn step(&mut self, expr: &Expr) -> bool {
-        let Some(command) = self.facts.command(expr) else { return false };
-        let is_plain = match command.verb {
-            Verb::Stream | Verb::Alloc | Verb::Zeros | Verb::Record | Verb::Wait => true,
-            Verb::Copy | Verb::Copy2d | Verb::Fill | Verb::Test => true,
-            Verb::Launch => !calls_variable(command),
-            Verb::Run => is_plain_run(self.facts, command),
-            _ => false,
-        };
-        is_plain && self.facts.is_traced(expr) && self.parts(expr)
+        self.command(expr, can_be_recorded)
     }
 }

@@ -3,10 +3,10 @@
 use syn::visit::Visit;
 use syn::{Block, Expr, Stmt};
 
+use super::callee::Callee;
+use super::effects::evaluated_parts;
 use super::effort::{host_parts, is_slight, source_parts};
-use super::evident::is_doubtful;
 use super::inert::is_inert;
-use super::recordable::is_plain_run;
 use crate::pipeline::facts::Facts;
 use crate::pipeline::syntax::form::{self, Verb, call_of, is_assignment, method_of};
 use crate::pipeline::syntax::names::{BindingId, bare, mentions, variable};
@@ -44,24 +44,65 @@ pub fn final_test(repeat: &syn::ExprLoop) -> Option<(&[Stmt], &Expr)> {
     is_plain.then_some((rest, condition))
 }
 
-/// The variables that an expression declares.
-fn declared_in(expr: &Expr) -> Vec<BindingId> {
-    struct Search(Vec<BindingId>);
+/// The variables that an expression declares, except in a `let` whose value `is_spared`.
+fn declared_in(expr: &Expr, is_spared: &dyn Fn(&Expr) -> bool) -> Vec<BindingId> {
+    struct Search<'a>(Vec<BindingId>, &'a dyn Fn(&Expr) -> bool);
 
-    impl Visit<'_> for Search {
+    impl Visit<'_> for Search<'_> {
         fn visit_pat(&mut self, pattern: &syn::Pat) {
             self.0.extend(mentions(pattern));
         }
+
+        fn visit_local(&mut self, local: &syn::Local) {
+            if !local.init.as_ref().is_some_and(|init| (self.1)(&init.expr)) {
+                syn::visit::visit_local(self, local);
+            }
+        }
     }
 
-    let mut search = Search(Vec::new());
+    let mut search = Search(Vec::new(), is_spared);
     search.visit_expr(expr);
     search.0
 }
 
-/// Only the host can find out which buffer such a variable is.
+fn is_run(facts: &Facts, expr: &Expr) -> bool {
+    facts.command(expr).is_some_and(|it| it.verb == Verb::Run)
+}
+
+pub fn has_run(facts: &Facts, expr: &Expr) -> bool {
+    form::any_part(expr, |part| is_run(facts, part))
+}
+
+/// Only the host can find out which buffer such a variable is. One that a recorded callee gives is new.
 fn declares_buffers(facts: &Facts, expr: &Expr) -> bool {
-    declared_in(expr).iter().any(|id| facts.roots.contains_key(id))
+    declared_in(expr, &|value| is_run(facts, value)).iter().any(|id| facts.roots.contains_key(id))
+}
+
+/// Whether an `if` with a `run` may move a variable, which a body that stays on the device cannot.
+fn may_move(facts: &Facts, test: &Expr) -> bool {
+    let own = declared_in(test, &|_| false);
+    let is_moved = |value: &Expr| {
+        Path::of(value).is_some_and(|Path { base, start, .. }| {
+            let stays = facts.reference(base).is_some()
+                || facts.seems_number(start)
+                || facts.computed.contains(&base)
+                || facts.numbers.contains_key(&base);
+            !stays && !own.contains(&base)
+        })
+    };
+    let moves = |part: &Expr| match (facts.command(part), part) {
+        (Some(command), _) => {
+            let receiver = command.call.args.iter().find_map(|it| match bare(it) {
+                Expr::MethodCall(call) if command.verb == Verb::Run => Some(&*call.receiver),
+                _ => None,
+            });
+            receiver.is_some_and(|it| variable(it).is_some() && is_moved(it))
+                || host_parts(facts, part).into_iter().any(is_moved)
+        }
+        (_, Expr::Binary(it)) => is_moved(&it.left) || is_moved(&it.right),
+        _ => false,
+    };
+    matches!(test, Expr::If(_)) && has_run(facts, test) && form::any_part(test, moves)
 }
 
 /// Whether a launch or a call is of a variable, which may be a closure with effects.
@@ -80,7 +121,7 @@ impl<'a> Segment<'a> {
 
     /// Whether a test stays on the device. Where that `is_demanded`, rustc may refuse its body.
     pub fn stays_on_device(facts: &'a Facts, expr: &'a Expr, is_demanded: bool) -> bool {
-        Self::is_device_test(facts, expr) && (is_demanded || !is_doubtful(facts, expr))
+        Self::is_device_test(facts, expr) && (is_demanded || !may_move(facts, expr))
     }
 
     /// Whether a loop or an `if` tests a flag on the device and needs nothing of the host.
@@ -97,7 +138,7 @@ impl<'a> Segment<'a> {
             Expr::If(it) => is_test(&it.cond) && body.branches(it).is_ok(),
             Expr::Loop(it) => final_test(it).is_some_and(|(rest, test)| {
                 let is_outer = |id: &BindingId| !rest.iter().any(|stmt| matches!(stmt, Stmt::Local(local) if mentions(&local.pat).contains(id)));
-                is_test(test) && mentions(test).iter().all(is_outer) && !facts.is_auto && body.trip(rest, expr)
+                is_test(test) && mentions(test).iter().all(is_outer) && body.trip(rest, expr)
             }),
  _ => false,
  };
@@ -106,7 +147,8 @@ impl<'a> Segment<'a> {
 
     /// Whether the device can repeat these statements, which are the body of `repeat`.
     fn trip(&mut self, stmts: &'a [Stmt], repeat: &Expr) -> bool {
-        let (mut swapped, own) = (Vec::<(BindingId, Shape)>::new(), declared_in(repeat));
+        let (mut swapped, own) =
+            (Vec::<(BindingId, Shape)>::new(), declared_in(repeat, &|_| false));
         for stmt in stmts {
             let Some(operands) = self.swap(stmt) else {
                 if self.stmt(stmt).is_err() {
@@ -128,7 +170,7 @@ impl<'a> Segment<'a> {
         true
     }
 
-    /// The operands of `swap(&mut a, &mut b);`, if each is one buffer that has no index.
+    /// The operands of `swap(&mut a, &mut b);`, if each may be one buffer, and has no index.
     fn swap(&self, stmt: &'a Stmt) -> Option<[Path<'a>; 2]> {
         let Stmt::Expr(expr @ Expr::Call(_), _) = stmt else { return None };
         let (facts, call) = (self.facts, call_of(expr, "swap", 2)?);
@@ -136,7 +178,7 @@ impl<'a> Segment<'a> {
             let path = Path::of(facts.swap_operand(written)?)?;
             let (root, shape) = facts.shape(&path);
             let may_repoint = path.hops.is_empty() && facts.pointers.contains(&path.base);
-            let is_plain = facts.is_buffer(root, &shape)
+            let is_plain = (facts.is_buffer(root, &shape) || facts.is_whole(root, &shape))
                 && !shape.contains(&Part::Element)
                 && path.indices().next().is_none()
                 && !facts.untraced.contains_key(&root);
@@ -150,6 +192,20 @@ impl<'a> Segment<'a> {
         let is_swap = |part: &Expr| call_of(part, "swap", 2).is_some();
         Self::is_device_test(self.facts, expr)
             && (self.own.is_none() || !form::any_part(expr, is_swap))
+    }
+
+    /// The statement that keeps the body of a test from the device, if one does.
+    fn obstacle_in_body(&self, expr: &'a Expr) -> Option<Obstacle<'a>> {
+        let (condition, stmts) = match expr {
+            Expr::If(it) => (&*it.cond, &it.then_branch.stmts[..]),
+            Expr::While(it) => (&*it.cond, &it.body.stmts[..]),
+            Expr::Loop(it) => final_test(it).map(|(stmts, test)| (test, stmts))?,
+            _ => return None,
+        };
+        // Only a graph's obstacle is reported.
+        self.facts.command(condition).filter(|it| it.verb == Verb::Test && self.own.is_none())?;
+        let mut body = Self { facts: self.facts, own: Some(Vec::new()), loops: 0 };
+        stmts.iter().filter(|it| self.swap(it).is_none()).find_map(|it| body.stmt(it).err())
     }
 
     fn block(&mut self, block: &'a Block) -> Result<(), Obstacle<'a>> {
@@ -187,6 +243,7 @@ impl<'a> Segment<'a> {
     fn statement(&mut self, expr: &'a Expr) -> Result<(), Obstacle<'a>> {
         match bare(expr) {
             test if self.is_inner_test(test) => Ok(()),
+            test if let Some(obstacle) = self.obstacle_in_body(test) => Err(obstacle),
             Expr::Block(it) => self.block(&it.block),
             Expr::If(it) => self.value(&it.cond).and_then(|()| self.branches(it)),
             Expr::While(it) => self.value(&it.cond).and_then(|()| self.repeated(&it.body)),
@@ -220,6 +277,9 @@ impl<'a> Segment<'a> {
             Expr::Tuple(unit) if unit.elems.is_empty() => Ok(()),
             _ if self.own.is_none() && self.renames(expr) => Ok(()),
             _ if self.facts.command(expr).is_some() => self.value(expr),
+            Expr::Try(_) if form::any_part(expr, |part| self.facts.gpu(part).is_some()) => {
+                Err((expr, "it is host code, and a pipeline is a step only in `stream.run(..)`"))
+            }
             _ => Err((expr, HOST_CODE)),
         }
     }
@@ -281,7 +341,7 @@ impl<'a> Segment<'a> {
             Some(_) => is_inert(self.facts, part),
             None => is_slight(self.facts, part) || is_helper(part),
         };
-        let impure = host_parts(self.facts, expr).into_iter().find(|it| !is_allowed(it));
+        let impure = evaluated_parts(self.facts, expr).into_iter().find(|it| !is_allowed(it));
         match (reason, impure) {
             (Some(reason), _) => Err((expr, reason)),
             (None, Some(part)) => Err((part, HOST_CODE)),
@@ -293,8 +353,12 @@ impl<'a> Segment<'a> {
         match command.verb {
             Verb::Sync => Some("it makes the host wait"),
             Verb::Test => Some("its body needs the host, so the host must read the flag"),
-            Verb::Run if is_plain_run(self.facts, command) => None,
-            Verb::Run => self.own.as_ref().map(|_| "the other pipeline may hold host code"),
+            Verb::Run if self.own.is_some() && matches!(Callee::of(command), Callee::Unknown) => {
+                Some(
+                    "the host must read the flag for a function that is not called as `name(..)`, \
+                     `value.name(..)` or `Self::name(..)`",
+                )
+            }
             Verb::Pending | Verb::Timestamp | Verb::Pinned | Verb::IsReady => Some(HOST_CODE),
             Verb::Stream | Verb::StreamWith | Verb::Alloc | Verb::Zeros => {
                 self.own.as_ref().map(|_| HOST_CODE)

@@ -49,7 +49,8 @@ impl Inspector<'_> {
         if is_on_device && !self.can_be_recorded(node) {
             self.objection = Some(Objection::EffectOnDevice);
         }
-        let is_on_device = is_on_device || matches!(node, Node::Expr(Expr::DeviceTest(_)));
+        let is_on_device =
+            is_on_device || matches!(node, Node::Expr(Expr::DeviceTest(test)) if !test.is_guarded);
         node.each_child(&mut |child| self.node(child, is_on_device));
     }
 
@@ -87,8 +88,8 @@ impl Inspector<'_> {
                         | Act::Disarm(_)
                 ) || self.has_run && matches!(act, Act::Sync { .. } | Act::Expose)
             }),
-            // The run time asks a free function whether it can be recorded.
-            Node::Step(step) => step.verb != Verb::Run || step.callee.is_some(),
+            // The run time then asks the callee whether it can be recorded.
+            Node::Step(step) => step.may_be_recorded,
             Node::Expr(Expr::Command(command)) => {
                 matches!(**command, Command::Step(_) | Command::Wait(..))
             }

@@ -102,3 +102,11 @@ pub fn has_cfg(tokens: TokenStream) -> bool {
             || has_cfg(group.stream())
     })
 }
+
+/// Whether a name is that of an attribute of rustc's, or of a tool's, which adds no code.
+pub fn is_built_in(name: &str) -> bool {
+    const LINTS: &[&str] = &["allow", "deny", "expect", "forbid", "warn"];
+    const OTHERS: &[&str] =
+        &["cfg", "cold", "deprecated", "doc", "inline", "must_use", "rustfmt", "track_caller"];
+    LINTS.contains(&name) || OTHERS.contains(&name)
+}

@@ -3,6 +3,7 @@
 pub mod alias;
 pub mod attributes;
 pub mod declarations;
+pub mod enclosing;
 pub mod form;
 pub mod glance;
 pub mod groups;

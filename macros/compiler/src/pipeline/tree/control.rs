@@ -36,7 +36,7 @@ pub struct Stmt {
     pub at: Extent,
     /// Those that are rustc's business.
     pub attributes: TokenStream,
-    /// If a caller that is recording a body may get here: a `bool` that says whether it may go on.
+    /// If the recording of a body with `run` may get here: a `bool` that says whether it may go on.
     pub is_inert: Option<TokenStream>,
     pub kind: StmtKind,
 }
@@ -225,6 +225,8 @@ pub struct DeviceTest {
     pub at: Extent,
     pub form: TestForm,
     pub body: Block,
+    /// Each statement of the body that could have an effect has its [`Stmt::is_inert`].
+    pub is_guarded: bool,
 }
 
 impl DeviceTest {

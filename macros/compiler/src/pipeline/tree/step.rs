@@ -4,6 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 
 use super::{Expr, Hop, Number, Place, Template};
 use crate::order::ir::{Memory, Mode, StreamId};
+use crate::pipeline::facts::callee::Callee;
 use crate::pipeline::syntax::form::Verb;
 use crate::pipeline::syntax::names::BindingId;
 
@@ -133,6 +134,10 @@ pub struct Step {
     pub callee: Option<TokenStream>,
     /// The same as it is written, which `code` calls by the private variable `callee`.
     pub callee_value: TokenStream,
+    /// Where to ask whether that function can be recorded.
+    pub companion: Callee,
+    /// For each of its arguments with no mark, a `bool` that says whether passing it has no effect.
+    pub are_passable: Vec<TokenStream>,
     /// The variables that `code` names only for their `Gpu`.
     pub spared: Vec<BindingId>,
     /// It is `run`, and an argument with no mark may lead the callee to buffers.

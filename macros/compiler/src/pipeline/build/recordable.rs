@@ -1,0 +1,48 @@
+//! What may run while a body with `run` is being recorded.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::Expr;
+
+use super::{Builder, Want};
+use crate::pipeline::facts::recordable;
+use crate::pipeline::syntax::attributes::Attributes;
+use crate::pipeline::syntax::form::call_of;
+use crate::pipeline::syntax::names::bare;
+use crate::pipeline::syntax::source::Source;
+
+impl Builder<'_> {
+    /// See [`Stmt::is_inert`](crate::pipeline::tree::Stmt::is_inert). After a statement that surely
+    /// needs the host, none is asked again.
+    pub(super) fn inertness(
+        &mut self,
+        stmt: &syn::Stmt,
+        attributes: &Attributes,
+        want: Want,
+    ) -> Option<TokenStream> {
+        if !self.here.within.guarded {
+            return None;
+        }
+        let expr = if let syn::Stmt::Expr(expr, _) = stmt { Some(bare(expr)) } else { None };
+        // The test itself deals with the swaps in its body.
+        if self.here.within.guarded_test && expr.is_some_and(|it| call_of(it, "swap", 2).is_some())
+        {
+            return None;
+        }
+        let is_followed = expr.is_some_and(|expr| match expr {
+            Expr::ForLoop(it) => {
+                self.is_structured(expr) && self.follows_all(&Source::of(&it.expr, Some(&it.pat)))
+            }
+            Expr::While(_) => self.is_structured(expr),
+            _ => want != Want::Plain || self.is_structured(expr),
+        });
+        let conditions = recordable::conditions(self.facts, stmt, is_followed)
+            .filter(|_| !attributes.is_conditional && !self.has_cfg(stmt));
+        self.here.within.guarded = conditions.is_some();
+        match conditions {
+            Some(conditions) if conditions.is_empty() => None,
+            Some(conditions) => Some(quote!(#(#conditions)&&*)),
+            None => Some(false.into_token_stream()),
+        }
+    }
+}

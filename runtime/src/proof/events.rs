@@ -83,6 +83,12 @@ pub fn optional<'a, 'c>(event: &'a Option<Event<'c>>) -> &'a Option<Event<'c>> {
     event
 }
 
+/// Requires the empty list that streams are about to be pushed on.
+#[track_caller]
+pub fn no_streams(list: Vec<()>) {
+    assert!(list.is_empty(), "a list of streams must start empty");
+}
+
 /// Requires a list of events that host code has made, which can hold none.
 #[track_caller]
 pub fn event_list<S>(list: Vec<S>) -> Result<Vec<S>> {

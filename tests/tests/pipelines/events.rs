@@ -157,3 +157,48 @@ fn several_streams_update_an_atomic_parameter_at_once() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn lists_are_made_in_any_usual_way() -> Result<()> {
+    #[gpu_pipeline]
+    fn add_up<const N: usize>(
+        gpu: &Gpu,
+        tiles: &mut [Device<u32>; N],
+        count: usize,
+    ) -> Result<Device<u32>> {
+        let (s, t, mut total) = (gpu.stream(), gpu.stream(), gpu.zeros::<u32>(2));
+        let mut filled: [_; N] = std::array::from_fn(|_| gpu.event());
+        let mut bumped = (0..N).map(|_| gpu.event()).collect::<Vec<_>>();
+        for i in 0..N {
+            s.fill(&mut tiles[i], 1);
+            filled[i] = s.record();
+        }
+        for i in 0..N {
+            t.wait(filled[i]);
+            t.launch(bump(&mut tiles[i], 10), 2);
+            bumped[i] = t.record();
+        }
+        for i in 0..N {
+            s.wait(bumped[i]);
+            s.launch(gather(&tiles[i], &mut total), 2);
+        }
+        let mut workers = Vec::with_capacity(count);
+        for _ in 0..count {
+            workers.push(gpu.stream());
+        }
+        for worker in &workers {
+            worker.wait(s.record());
+        }
+        for (i, tile) in tiles.iter_mut().enumerate() {
+            workers[i % count].launch(bump(&mut tile, 100), 2);
+        }
+        Ok(total)
+    }
+
+    for (gpu, count) in gpus().zip(1..) {
+        let mut tiles = [gpu.zeros(2)?, gpu.zeros(2)?, gpu.zeros(2)?];
+        assert_eq!(add_up(&gpu, &mut tiles, count)?.to_vec()?, [33; 2]);
+        assert_eq!(tiles[2].to_vec()?, [111; 2]);
+    }
+    Ok(())
+}

@@ -15,6 +15,7 @@ mod diagram;
 mod emit;
 mod facts;
 mod for_each;
+mod lists;
 mod model;
 mod naming;
 mod options;
@@ -127,6 +128,9 @@ impl Resolved {
             resolution.bindings.get_mut(id.0).into_iter().for_each(|it| it.is_unfollowed = true);
         }
         let mut facts = Facts::of(&function, &resolution.bindings, options.auto);
+        if lists::spell_as_followed(&mut function.block, &facts, &mut resolution.bindings) {
+            facts = Facts::of(&function, &resolution.bindings, options.auto);
+        }
         if for_each::spell_as_loops(&mut function.block, &facts) {
             facts = Facts::of(&function, &resolution.bindings, options.auto);
         }

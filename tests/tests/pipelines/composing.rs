@@ -258,6 +258,43 @@ impl Loader {
 }
 
 #[test]
+fn a_method_leaves_frozen_weights_in_flight_for_another_stream() -> Result<()> {
+    struct Group {
+        host: gpu_pipeline::Frozen<u32>,
+        device: Device<u32>,
+    }
+
+    impl Group {
+        #[gpu_pipeline]
+        fn upload(&mut self, gpu: &Gpu) -> Result<()> {
+            gpu.stream().copy(&self.host, &mut self.device);
+            Ok(())
+        }
+    }
+
+    #[gpu_pipeline]
+    fn forward(gpu: &Gpu, groups: &mut [Group], x: &mut Device<u32>) -> Result<()> {
+        let (main, transfer) = (gpu.stream(), gpu.stream());
+        for group in groups.iter_mut() {
+            transfer.run(group.upload(gpu));
+            main.wait(transfer.record());
+            main.launch(gather(&group.device, &mut x), 4);
+        }
+        Ok(())
+    }
+
+    for gpu in gpus() {
+        let group = |w| Ok(Group { host: gpu.pin(&[w; 4])?.freeze(), device: gpu.zeros(4)? });
+        let mut groups = [2, 3, 5].map(group).into_iter().collect::<Result<Vec<_>>>()?;
+        let (mut x, waits) = (gpu.zeros(4)?, gpu.stats().host_waits);
+        forward(&gpu, &mut groups, &mut x)?;
+        assert_eq!(gpu.stats().host_waits, waits);
+        assert_eq!(x.to_vec()?, [10; 4]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_struct_keeps_uploads_in_flight_from_call_to_call() -> Result<()> {
     for gpu in gpus() {
         let (weights, mut x) = (gpu.pin(&[10; 4])?.freeze(), gpu.zeros(4)?);

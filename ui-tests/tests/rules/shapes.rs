@@ -63,6 +63,30 @@ impl Group {
     }
 }
 
+struct Offloaded {
+    host: Pinned<u32>, //-
+    //+ host: gpu_pipeline::Frozen<u32>,
+    device: D,
+}
+
+impl Offloaded {
+    #[gpu_pipeline]
+    fn upload(&mut self, gpu: &Gpu) -> Result<()> {
+        let s = gpu.stream();
+        s.copy(&self.host, &mut self.device);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn replace(&mut self, gpu: &Gpu, new: &Pinned<u32>) -> Result<()> { //-
+    //+ fn replace(&mut self, gpu: &Gpu, new: Pinned<u32>) -> Result<gpu_pipeline::Pending<Pinned<u32>>> {
+        let s = gpu.stream();
+        s.copy(&new, &mut self.device);
+        Ok(()) //-
+        //+ Ok(s.pending(new))
+    }
+}
+
 #[gpu_pipeline]
 fn method_on_another_stream(gpu: &Gpu, groups: &mut [Group], x: &mut D) -> Result<()> {
     let (main, transfer) = (gpu.stream(), gpu.stream());
@@ -107,6 +131,54 @@ fn parameter_borrows_a_local(gpu: &Gpu, x: &D, mut to: Option<&mut Vec<u32>>) ->
     }
     local.clear();
     s.sync();
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn a_returned_buffer_in_a_loop(gpu: &Gpu, go: &D, x: &mut D) -> Result<()> {
+    let (s, t) = (gpu.stream(), gpu.stream());
+    while s.test(&go) {
+        let made = s.run(copy_of(gpu, &x));
+        //+ t.wait(s.record());
+        t.copy(&made, &mut x);
+        s.wait(t.record());
+    }
+    Ok(())
+}
+
+#[gpu_pipeline(recordable)]
+fn copy_of(gpu: &Gpu, x: &D) -> Result<D> {
+    let mut copy = gpu.alloc(x.len());
+    gpu.stream().copy(&x, &mut copy);
+    Ok(copy)
+}
+
+#[gpu_pipeline]
+fn pushed_streams(gpu: &Gpu, tiles: &mut [D], count: usize) -> Result<()> {
+    let mut workers = Vec::new();
+    for _ in 0..count {
+        workers.push(gpu.stream());
+    }
+    for i in 0..tiles.len() {
+        workers[i % count].fill(&mut tiles[0], 1); //-
+        //+ workers[i % count].fill(&mut tiles[i], 1);
+    }
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn collected_events(gpu: &Gpu, tiles: &mut [D], x: &mut D) -> Result<()> {
+    let (s, t) = (gpu.stream(), gpu.stream());
+    let mut done: Vec<_> = (0..tiles.len()).map(|_| gpu.event()).collect();
+    for i in 0..tiles.len() {
+        s.fill(&mut tiles[i], 1);
+        done[i] = s.record();
+    }
+    for i in 0..tiles.len() {
+        t.wait(done[0]); //-
+        //+ t.wait(done[i]);
+        t.copy(&tiles[i], &mut x);
+    }
     Ok(())
 }
 

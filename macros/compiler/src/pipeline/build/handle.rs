@@ -320,7 +320,8 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             _ => {
                 let message = format!(
                     "the proof cannot tell which event `{}` is; write `s.record()`, `gpu.event()`, or a \
-                     variable or an array element that holds one",
+                     variable or an array element that holds one\nnote: the host waits for a `Pending` with \
+                     `wait()`, and a step follows earlier calls on a `Device` by itself",
                     text(value)
                 );
                 Err(self.refuse(Code::Escape, value, message))

@@ -3,8 +3,8 @@
 //! Each is an unmet trait bound whose text is the message. The argument that fails the bound has
 //! the span of the fault, and the bound has that of the earlier access.
 
-use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 
 use super::Code;
 use super::finding::Advice;
@@ -35,21 +35,29 @@ impl Diagnostic {
         format!("{} {}", self.code, self.headline)
     }
 
-    /// The trait `Proved`, with the message.
+    /// The name of the trait. rustc prints it, and with no path if no other item has that name.
+    fn proved(&self) -> Ident {
+        format_ident!("ProvedOnLine{}", self.at.line())
+    }
+
+    /// The trait, with the message.
     fn declaration(&self) -> TokenStream {
         let (message, label) = (verbatim(&self.title()), verbatim(&self.label));
         let notes = self.notes.iter().map(|note| verbatim(note));
+        let proved = self.proved();
         quote! {
             #[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #notes)*)]
-            trait Proved {}
+            trait #proved {}
         }
     }
 
     /// The name of a function that has the bound, and the bound.
     fn bound(&self) -> (Ident, TokenStream) {
-        let (Extent { start, end }, name) = self.other.unwrap_or((self.at, "the_proof"));
-        let close = quote_spanned!(end=> >);
-        (Ident::new(name, Span::call_site()), quote_spanned!(start=> Proved<#close))
+        let (other, name) = self.other.unwrap_or((self.at, "the_proof"));
+        let (mut proved, close) = (self.proved(), quote_spanned!(other.end=> >));
+        proved.set_span(other.start);
+        let function = format_ident!("{name}_on_line_{}", other.line());
+        (function, quote_spanned!(other.start=> #proved<#close))
     }
 
     /// Wraps an expression in tokens that span the fault.
@@ -66,13 +74,14 @@ impl Diagnostic {
             return syn::Error::new_spanned(self.spanning(&TokenStream::new()), message)
                 .into_compile_error();
         }
-        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let (declaration, proved, (function, bound)) =
+            (self.declaration(), self.proved(), self.bound());
         let argument = self.spanning(&TokenStream::new());
         quote! {
             const _: () = {
                 #declaration
                 #[diagnostic::do_not_recommend]
-                impl Proved for u8 {}
+                impl #proved for u8 {}
                 fn #function<T: #bound>() {}
                 let _ = #function::<#argument>;
             };
@@ -81,14 +90,15 @@ impl Diagnostic {
 
     /// A statement that compiles only if `side`, a `PhantomData`, is of one of the run time's `types`.
     pub fn unless_one_of(&self, types: &[TokenStream], side: &TokenStream) -> TokenStream {
-        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let (declaration, proved, (function, bound)) =
+            (self.declaration(), self.proved(), self.bound());
 
         let argument = self.spanning(side);
         quote! {{
             #declaration
             #(
                 #[diagnostic::do_not_recommend]
-                impl Proved for &::core::marker::PhantomData<__rt::#types> {}
+                impl #proved for &::core::marker::PhantomData<__rt::#types> {}
             )*
             fn #function<T: #bound>(_: T) {}
             #[allow(unused_parens, clippy::all)]
@@ -98,17 +108,18 @@ impl Diagnostic {
 
     /// `view`, if the parameter that takes it is `#[out]`.
     pub fn unless_out(&self, view: &TokenStream) -> TokenStream {
-        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let (declaration, proved, (function, bound)) =
+            (self.declaration(), self.proved(), self.bound());
         let span = hide(self.at.start);
         let function_at = Ident::new(&function.to_string(), span);
         let arguments = quote_spanned!(span=> (#view));
         quote! {{
             #declaration
             #[diagnostic::do_not_recommend]
-            impl<T> Proved for __rt::Out<'_, T> {}
+            impl<T> #proved for __rt::Out<'_, T> {}
             // With a second implementation, the parameter's type is not inferred from the first.
             #[diagnostic::do_not_recommend]
-            impl Proved for () {}
+            impl #proved for () {}
             fn #function<T: #bound>(view: T) -> T { view }
             #function_at #arguments
         }}
@@ -117,7 +128,8 @@ impl Diagnostic {
     /// A statement that compiles only if a pipeline's parameter at `position` is `#[out]`.
     pub fn unless_promised(&self, callee: Option<&TokenStream>, position: &Literal) -> TokenStream {
         let Some(callee) = callee else { return self.always() };
-        let (declaration, (function, bound)) = (self.declaration(), self.bound());
+        let (declaration, proved, (function, bound)) =
+            (self.declaration(), self.proved(), self.bound());
         let (name, value) = (Ident::new("Callee", self.at.start), private("callee"));
 
         let check = quote_spanned!(self.at.start=> __rt::check_companion::<#name>(::core::any::type_name_of_val(#value))?;);
@@ -127,7 +139,7 @@ impl Diagnostic {
             use { __rt::no_out_parameter::*, #callee as Callee };
             #declaration
             #[diagnostic::do_not_recommend]
-            impl<T: __rt::OutAt<#position>> Proved for T {}
+            impl<T: __rt::OutAt<#position>> #proved for T {}
             fn #function<T: #bound>() {}
             #function::<#name>();
             #check

@@ -1,5 +1,7 @@
 //! Puts the checker's findings into the user's words.
 
+use std::fmt::Display;
+
 use super::Code;
 use super::diagnostic::Diagnostic;
 use super::finding::{Advice, Finding, Position};
@@ -145,7 +147,7 @@ impl Wording<'_> {
         }
         let advice = self.advice(fault, earlier);
         notes.push(advice.as_ref().map_or_else(|| SEPARATE.to_owned(), ToString::to_string));
-        notes.extend(alternative(mention, first));
+        notes.extend(alternative(mention, first, self.stream(earlier.stream)));
         Diagnostic {
             code: code(fault, mention),
             headline,
@@ -258,7 +260,7 @@ impl Wording<'_> {
 const SEPARATE: &str = "give the step separate buffers or ranges, or one `&mut` argument";
 
 /// Another way out than the line to add.
-fn alternative(mention: Option<&Mention>, first: &Mention) -> Option<String> {
+fn alternative(mention: Option<&Mention>, first: &Mention, stream: impl Display) -> Option<String> {
     match mention {
         Some(Mention { how: How::InMacro, name, .. }) => Some(format!(
             "a macro could do anything with `{name}`; to only read it, bind the value with `let` first"
@@ -271,14 +273,15 @@ fn alternative(mention: Option<&Mention>, first: &Mention) -> Option<String> {
             ))
         }
         Some(_) => None,
-        None if first.mode == Mode::Read => Some(
-            "to return with an upload in flight, keep its source in a `Frozen`, or write \
-             `stream.pending(buffer)`"
-                .to_owned(),
-        ),
-        None => Some(
-            "to return with a download in flight, write `Ok(stream.pending(buffer))`".to_owned(),
-        ),
+        None if first.mode == Mode::Read => Some(format!(
+            "to leave the upload in flight, keep `{}` in a `Frozen`, which `freeze()` makes of a \
+             `Pinned`; or take the buffer by value, and return `Ok({stream}.pending(buffer))`",
+            first.name
+        )),
+        None => Some(format!(
+            "to leave the download in flight, take the buffer by value or make it here, and return \
+             `Ok({stream}.pending(buffer))`"
+        )),
     }
 }
 

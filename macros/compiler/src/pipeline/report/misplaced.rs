@@ -10,8 +10,8 @@ use crate::pipeline::syntax::uses::Context;
 
 pub type Message = (Code, String);
 
-const EVENTS: &str = "keep an event in a variable, an array or a `Vec`, and use that by index, `push` or \
-                      `for`; in place of `None`, start from `gpu.event()`, which orders nothing";
+const EVENTS: &str = "keep an event in a variable, an array, an array of arrays or a `Vec`, and use that \
+                      by index, `push` or `for`; `gpu.event()` is one that orders nothing";
 
 /// Slips that deserve a message of their own.
 pub fn expression(facts: &Facts, expr: &Expr, context: &Context) -> Option<Message> {

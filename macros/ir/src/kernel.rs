@@ -192,6 +192,28 @@ impl Kernel {
         }
     }
 
+    /// Whether the value that some atomic finds in a buffer is used.
+    pub fn uses_atomic_results(&self) -> bool {
+        let is_result = |value: &Value| {
+            matches!(self[*value].op, Op::Atomic(_))
+                && matches!(self.memory(self[*value].operands[0]), Memory::Buffer(_) | Memory::Any)
+        };
+        let (mut bodies, mut is_used) = (vec![&self.body], false);
+        while let Some(body) = bodies.pop() {
+            for statement in body {
+                is_used |= match statement {
+                    Statement::Run(value) => self[*value].operands.iter().any(is_result),
+                    Statement::For(For { start, end, step, .. }) => {
+                        [start, end].into_iter().chain(step).any(is_result)
+                    }
+                    _ => false,
+                };
+                bodies.extend(statement.bodies());
+            }
+        }
+        is_used
+    }
+
     /// Whether some instruction within `body` passes a test.
     pub fn any(&self, body: &[Statement], test: &impl Fn(&Instruction) -> bool) -> bool {
         body.iter().any(|statement| match statement {

@@ -23,6 +23,7 @@ pub(crate) struct Linked {
     /// Whether it has barriers or warp operations.
     pub is_collective: bool,
     pub has_fences: bool,
+    pub uses_atomic_results: bool,
     /// For each parameter, its part of a launch's words.
     pub word_ranges: Vec<Range<usize>>,
     pointwise: OnceLock<Option<ir::Pointwise>>,
@@ -102,8 +103,18 @@ impl Kernel {
         check_shared_memory(&ir, &sites).map_err(|fault| fault.into_error(self.name))?;
         let is_collective = ir.any(&ir.body, &|it| matches!(it.op, Op::Barrier | Op::Warp(_)));
         let has_fences = ir.any(&ir.body, &|it| it.op == Op::Fence);
+        let uses_atomic_results = ir.uses_atomic_results();
         let (word_ranges, (pointwise, only_loaded)) = (word_ranges(&ir), Default::default());
-        Ok(Linked { ir, sites, is_collective, has_fences, word_ranges, pointwise, only_loaded })
+        Ok(Linked {
+            ir,
+            sites,
+            is_collective,
+            has_fences,
+            uses_atomic_results,
+            word_ranges,
+            pointwise,
+            only_loaded,
+        })
     }
 }
 

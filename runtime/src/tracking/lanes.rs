@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use crate::backend::{Backend, Issued, Lane, Priority, Refusal, Target};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::id::unique_id;
 use crate::base::lock::lock;
 use crate::faults::{self, Outcome, Source};
@@ -80,21 +80,31 @@ impl PooledLane {
         self.calls.drain(..self.calls.len() - 1);
         self.calls[0].0 = 0;
 
-        let issued = submitted.map_err(|Refusal { error, number }| {
-            let first_refused = ids.start + StepId::from(number);
-            if first_refused < ids.end {
-                let is_told = !matches!(ending, Ending::Requested | Ending::Failure);
-                let told = is_told.then_some(&*self.calls[0].1);
-                faults::refuse(self.id, first_refused, &error, told);
-            }
-            error
-        })?;
         let fewest = if std::mem::take(&mut self.has_new_call) { FEWEST_FIRST_STEPS } else { 1 };
         self.steps_since_checkpoint += (ids.end - ids.start).max(fewest);
+        let issued = submitted.map_err(|refusal| self.note_refusal(refusal, &ids, ending))?;
         if self.steps_since_checkpoint >= CHECKPOINT_STEPS {
             self.add_checkpoint(ids.end)?;
         }
         Ok(issued)
+    }
+
+    /// Tells the ledger which of the steps with these ids will never run.
+    #[cold]
+    fn note_refusal(&mut self, refusal: Refusal, ids: &Range<StepId>, ending: Ending) -> Error {
+        let first_refused = ids.start + StepId::from(refusal.number);
+        if first_refused < ids.end {
+            let is_told = !matches!(ending, Ending::Requested | Ending::Failure);
+            let told = is_told.then_some(&*self.calls[0].1);
+            faults::refuse(self.id, first_refused, &refusal.error, told);
+        }
+        // A back end that refuses steps may refuse a checkpoint's fence too, but it can always drain.
+        if self.steps_since_checkpoint >= CHECKPOINT_STEPS {
+            self.steps_since_checkpoint = 0;
+            self.backend.drain();
+            faults::retire(self.id, ids.end);
+        }
+        refusal.error
     }
 
     /// Gives the ids that the ledger has for the steps, and the back end's answer.

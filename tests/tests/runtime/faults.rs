@@ -230,3 +230,63 @@ fn a_wait_does_not_answer_for_another_stream() -> Result<()> {
     assert_fault(bad.to_vec(), 9);
     Ok(())
 }
+
+#[test]
+fn a_launch_never_sees_the_atomics_of_a_later_one_that_fails() -> Result<()> {
+    #[gpu_kernel]
+    fn take_ticket(#[atomic] next: &mut [u32], #[out] ticket: &mut [u32]) {
+        ticket[0] = atomic::add(&mut next[0], 1);
+    }
+
+    #[gpu_kernel]
+    fn skip_and_fail(#[atomic] next: &mut [u32], x: &mut [u32], index: usize) {
+        atomic::add(&mut next[0], 500);
+        x[index] = 0;
+    }
+
+    #[gpu_pipeline]
+    fn both(gpu: &Gpu, next: &mut Device<u32>, own: &mut [Device<u32>; 2]) -> Result<()> {
+        let (a, b) = (gpu.stream(), gpu.stream());
+        a.launch(take_ticket(&mut next, &mut own[0]), Grid::new(1, 1));
+        b.launch(skip_and_fail(&mut next, &mut own[1], 9), Grid::new(1, 1));
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    for _ in 0..10 {
+        let (mut next, mut own) = (gpu.upload(&[7])?, [gpu.upload(&[0])?, gpu.upload(&[0])?]);
+        both(&gpu, &mut next, &mut own)?;
+        let [ticket, x] = &own;
+        assert!(x.to_vec().is_err() && next.to_vec().is_err());
+        assert_eq!(ticket.to_vec()?, [7]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wait_for_an_old_event_answers_only_for_the_steps_before_it() -> Result<()> {
+    #[gpu_pipeline]
+    fn wait_late(gpu: &Gpu, bad: &mut Device<u32>, x: &mut Device<u32>) -> Result<()> {
+        let (side, a, b) = (gpu.stream(), gpu.stream(), gpu.stream());
+        let mut y = gpu.zeros::<u32>(1);
+        side.launch(poke(&mut bad, 9), 1);
+        b.fill(&mut x, 1);
+        a.wait(b.record());
+        a.launch(poke(&mut x, 0), 1);
+        let (early, mut late) = (a.record(), Vec::new());
+        for _ in 0..500 {
+            a.fill(&mut y, 0);
+            late.push(a.record());
+        }
+        // It makes the host learn of the fault before the wait.
+        assert_fault(bad.to_vec(), 9);
+        early.sync();
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(1)?;
+    wait_late(&gpu, &mut gpu.upload(&[0])?, &mut x)?;
+    assert_eq!(x.to_vec()?, [2]);
+    Ok(())
+}

@@ -11,11 +11,11 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fastrand::Rng;
-use gpu_pipeline::__private::Call;
+use gpu_pipeline::__private::{BackendProbe, Call, Fault};
 use gpu_pipeline::prelude::*;
 use gpu_pipeline::{Frozen, Result};
 
-use crate::support::{add, in_own_process, sum};
+use crate::support::{add, in_own_process, start_adding, sum};
 use crate::unchecked::{INFO, fill};
 
 const THREADS: usize = 8;
@@ -143,6 +143,23 @@ fn host_memory_does_not_grow_with_a_loops_trip_count() {
         let mut x = gpu.zeros(1).unwrap();
         let [short, long] = [10_000, 100_000].map(|trips| long_loop(&gpu, &mut x, trips).unwrap());
         assert!(long < short + (1 << 20), "{short} bytes grew to {long}");
+    });
+}
+
+#[test]
+fn host_memory_does_not_grow_with_calls_that_are_refused() {
+    in_own_process(&[], || {
+        let (gpu, probe) = BackendProbe::attach(&Gpu::new().unwrap());
+        let mut x = gpu.upload(&[0]).unwrap();
+        start_adding(&gpu, &mut x, 1).and_then(|()| gpu.wait_idle()).unwrap();
+        let [few, many] = [1000, 5000].map(|calls| {
+            for _ in 0..calls {
+                probe.arm(Fault::Once, 1);
+                assert!(start_adding(&gpu, &mut x, 1).is_err());
+            }
+            HEAP_BYTES.load(Relaxed)
+        });
+        assert!(many < few + (256 << 10), "{few} bytes grew to {many}");
     });
 }
 

@@ -21,6 +21,7 @@ pub(super) type Slot = usize;
 #[derive(Clone, Copy)]
 pub(super) struct Need {
     pub slot: Slot,
+    /// It is [`Access::Atomic`] only if the step may use what it finds.
     pub access: Access,
     pub extent: Extent,
 }

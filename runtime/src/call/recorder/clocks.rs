@@ -37,12 +37,14 @@ type Snapshot = u64;
 /// The snapshot of a stream that has waited for no other.
 const EMPTY: Snapshot = 0;
 
-const KEPT_SNAPSHOTS: usize = 32;
+/// A call may make records for ever, so it keeps only the latest.
+const KEPT_SNAPSHOTS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Clocks {
     streams: Vec<StreamClock>,
-    snapshots: [Vec<u64>; KEPT_SNAPSHOTS],
+    /// A ring, which grows as it is first used.
+    snapshots: Vec<Vec<u64>>,
     last_snapshot: Snapshot,
     /// A snapshot was wanted that is no longer kept, so some order may be unknown.
     has_gaps: bool,
@@ -63,7 +65,7 @@ struct StreamClock {
 impl Clocks {
     /// Starts again, with this many streams.
     pub fn reset(&mut self, streams: usize) {
-        self.has_gaps = false;
+        (self.has_gaps, self.last_snapshot) = (false, EMPTY);
         self.streams.resize_with(streams, StreamClock::default);
         for clock in &mut self.streams {
             let mut known = std::mem::take(&mut clock.known);
@@ -106,7 +108,9 @@ impl Clocks {
         if !clock.known.is_empty() {
             self.last_snapshot += 1;
             snapshot = self.last_snapshot;
-            self.snapshots[snapshot as usize % KEPT_SNAPSHOTS].clone_from(&clock.known);
+            let place = snapshot as usize % KEPT_SNAPSHOTS;
+            self.snapshots.resize_with(self.snapshots.len().max(place + 1), Vec::new);
+            self.snapshots[place].clone_from(&clock.known);
         }
         let record = Record::InSegment { position, ordinal: clock.records, snapshot };
         Point { stream, tick: clock.tick, record }

@@ -64,11 +64,16 @@ impl NextStep<'_> {
             }
             Op::Launch { kernel, shape, count: count.map(|(count, _)| count), words, uses }
         };
-        if counter.is_none() && self.stamp_if_ready(&launch.buffers) {
+        let leads_updates = launch.buffers.iter().any(|(_, access)| *access == Access::Atomic)
+            && kernel.may_use_atomic_results()?;
+        if counter.is_none() && !leads_updates && self.stamp_if_ready(&launch.buffers) {
             self.streams.lane_mut(self.stream).launches += 1;
             return self.add_stamped(&launch.buffers, make);
         }
-        let needs = self.kernel_needs(kernel.name, launch.buffers.iter().chain(&counter))?;
+        let mut needs = self.kernel_needs(kernel.name, launch.buffers.iter().chain(&counter))?;
+        for need in needs.iter_mut().filter(|it| it.access == Access::Atomic && !leads_updates) {
+            need.access = Access::Update;
+        }
         self.streams.lane_mut(self.stream).launches += 1;
         self.add(&needs, make)
     }
@@ -272,7 +277,7 @@ impl NextStep<'_> {
             return Ok(None);
         }
         // A body may not run, and then leaves the old contents.
-        let is_uncertain = access.writes() && self.streams.bodies.is_open();
+        let is_uncertain = !access.reads() && self.streams.bodies.is_open();
         let access = if is_uncertain { Access::Update } else { access };
         Ok(Some(Need { slot: self.outgoing.buffers.slot(owner), access, extent: region.extent }))
     }
@@ -315,6 +320,12 @@ impl NextStep<'_> {
             // Only now is it certain that the step will be there to overwrite the memory.
             if need.access == Access::Overwrite {
                 self.outgoing.buffers[need.slot].allocation.note_overwritten(need.extent);
+            }
+            // A fault is followed only through later steps. So one that looks at a buffer which other
+            // streams may update must not see the work of a later one.
+            if need.access == Access::Atomic {
+                let end = self.streams.spare_point(self.stream, self.site);
+                self.outgoing.buffers[need.slot].add_predecessor(end, true);
             }
         }
         if self.streams.lanes.eager {

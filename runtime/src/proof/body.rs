@@ -60,17 +60,31 @@ pub fn expose_if<IsReference: Verdict>(call: &Call<'_>, _: PhantomData<IsReferen
     if IsReference::IS_YES { call.expose() } else { Ok(()) }
 }
 
-/// Where a variable is.
-#[inline]
-pub fn address<T>(variable: *const T) -> usize {
-    variable.addr()
+/// The type of a closure that borrows two variables, as an `Option` that is `None`. Nothing is borrowed.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_pipeline_captures {
+    ($first:expr, $second:expr) => {{
+        #[allow(unreachable_code, clippy::all, clippy::pedantic)]
+        if false {
+            $crate::__private::never();
+            ::core::option::Option::Some(|| {
+                let _ = (&$first, &$second);
+            })
+        } else {
+            ::core::option::Option::None
+        }
+    }};
 }
 
-/// Checks that a variable's name means the same variable after a macro as before it.
+pub use __gpu_pipeline_captures as captures;
+
+/// Checks that a name means the same variable after a macro as before it. Only then does a closure
+/// that [`captures`] both hold one pointer.
 #[track_caller]
 #[inline]
-pub fn unshadowed(before: usize, after: usize, name: &'static str) -> Result<()> {
-    if before == after {
+pub fn unshadowed<Closure>(_: Option<Closure>, name: &'static str) -> Result<()> {
+    if size_of::<Closure>() <= size_of::<&u8>() {
         return Ok(());
     }
     let message = format!(

@@ -280,3 +280,65 @@ fn each_part_of_a_result_is_taken_in_its_turn_and_after_its_steps() -> Result<()
     }
     Ok(())
 }
+
+macro_rules! named {
+    ($value:expr) => {
+        format!("{} = {}", stringify!($value), $value)
+    };
+}
+
+macro_rules! nothing {
+    () => {};
+}
+
+#[gpu_pipeline]
+#[rustfmt::skip]
+fn quoted(gpu: &Gpu, x: &Device<u32>, host: &mut Vec<u32>, n: usize) -> Result<String> {
+    let s = gpu.stream();
+    s.copy(&x[..n], &mut host);
+    s.sync();
+    let first = &mut host[0];
+    nothing!();
+    *first += 1;
+    Ok(named!(host[n-1]))
+}
+
+macro_rules! scaling {
+    ($factor:expr) => {
+        #[gpu_pipeline]
+        fn scaled(gpu: &Gpu, x: &mut Device<u32>, n: usize) -> Result<String> {
+            let s = gpu.stream();
+            s.fill(&mut x[..n], 1);
+            Ok(named!(n * $factor))
+        }
+    };
+}
+
+scaling!(1 + 2);
+
+#[gpu_pipeline]
+fn claiming(gpu: &Gpu, host: &Pinned<u32>, x: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    s.copy(&host, &mut x);
+    assert!(host[0] > 0);
+    s.sync();
+    Ok(())
+}
+
+#[test]
+fn a_macro_sees_the_text_of_a_followed_variable_as_it_is_written() -> Result<()> {
+    let gpu = Gpu::new()?;
+    let mut x = gpu.upload(&[7])?;
+    assert_eq!(quoted(&gpu, &x, &mut vec![0], 1)?, "host[n-1] = 8");
+    assert_eq!(scaled(&gpu, &mut x, 1)?, "n * 1 + 2 = 3");
+
+    let host = gpu.pinned(1)?;
+    let claim = std::panic::AssertUnwindSafe(|| claiming(&gpu, &host, &mut x));
+    let panic = std::panic::catch_unwind(claim).unwrap_err();
+    let message = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
+    assert_eq!(message, Some("assertion failed: host[0] > 0"));
+    Ok(())
+}

@@ -39,7 +39,7 @@ pub use self::report::{Advice, Code, Finding, Position};
 use self::syntax::glance::Glance;
 use self::syntax::names::{Binding, BindingId};
 use self::syntax::verbatim::Originals;
-use self::syntax::{attributes, groups, resolve, shadowing, text};
+use self::syntax::{attributes, groups, resolve, shadowing, text, visible};
 use crate::order::Limit;
 
 /// Expands `#[gpu_pipeline(arguments)] item`. A rejected function keeps its signature, so that its
@@ -105,8 +105,12 @@ struct Resolved {
     companion: Companion,
     bindings: Vec<Binding>,
     facts: Facts,
-    /// The variables that only the expansion may name.
+    /// The variables that the proof depends on. Only the expansion may name them, unless they are `visible`.
     hidden: FxHashSet<BindingId>,
+    visible: FxHashSet<BindingId>,
+    /// The variables that each format string captures.
+    captures: Vec<Vec<BindingId>>,
+    has_unknown_patterns: bool,
     originals: Originals,
     has_attributes: bool,
     /// The function has `#[allow(needless_sync)]`.
@@ -153,6 +157,9 @@ impl Resolved {
             bindings: resolution.bindings,
             facts,
             hidden,
+            visible: FxHashSet::default(),
+            captures: resolution.captures,
+            has_unknown_patterns: resolution.has_unknown_patterns,
             originals: if glance.may_call_macros {
                 Originals::of(item.clone())
             } else {
@@ -185,6 +192,7 @@ impl Resolved {
                 body: &function.block,
                 bindings,
                 facts,
+                visible: &self.visible,
                 may_be_needless,
                 has_attributes,
                 tracks_caller,
@@ -199,15 +207,34 @@ impl Resolved {
     fn best_draft(&mut self) -> Result<Draft, Limit> {
         let mut bindings = build::bindings_at(Trust::Little, &self.bindings, &self.facts);
         let (first, mut wanted) = self.draft(Trust::Little, &bindings);
-        let mut best = first?;
+        let (mut best, mut level) = (first?, Trust::Little);
         while let Some(trust) = wanted.filter(|_| best.cost() > Cost::default()) {
             let (draft, next) = self.draft(trust, &self.bindings);
             if let Some(better) = draft.ok().filter(|it| it.cost() < best.cost()) {
-                (best, bindings) = (better, self.bindings.clone());
+                (best, bindings, level) = (better, self.bindings.clone(), trust);
             }
             wanted = next;
         }
         self.bindings = bindings;
-        Ok(best)
+        Ok(self.with_visible(&best, level).unwrap_or(best))
+    }
+
+    /// The same draft with the variables that macros are given left visible, if its verdict is no worse.
+    fn with_visible(&mut self, draft: &Draft, trust: Trust) -> Option<Draft> {
+        let shown = &draft.tree.tables.shown;
+        if shown.is_empty() || self.has_unknown_patterns || draft.is_rejected() {
+            return None;
+        }
+        let is_handle = |id| self.facts.handles.contains_key(&id);
+        self.visible =
+            visible::choose(shown, &self.hidden, &self.bindings, &self.captures, is_handle);
+        if self.visible.is_empty() {
+            return None;
+        }
+        let other = self.draft(trust, &self.bindings).0.ok().filter(|it| it.cost() <= draft.cost());
+        if other.is_none() {
+            self.visible.clear();
+        }
+        other
     }
 }

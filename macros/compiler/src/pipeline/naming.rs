@@ -162,7 +162,7 @@ impl Namer<'_> {
                 let is_direct = self.facts.segments(&path).len() <= 1
                     || self.facts.reference(path.base) == Some(false);
                 let is_fixed = is_direct && !self.bindings[path.base.0].changeable;
-                (is_fixed || !self.meets(&path, lookup))
+                (is_fixed || !self.meets(&path, lookup) && !has_macro(lookup))
                     && path.indices().all(|it| self.is_steady(it, lookup))
             }
             _ => self.facts.gpu(operand).is_some() || self.is_steady(operand, lookup),

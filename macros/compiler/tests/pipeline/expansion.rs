@@ -65,3 +65,14 @@ fn only_a_loop_whose_trips_are_alike_may_be_repeated() {
         assert!(!is_repeated(other), "{other}");
     }
 }
+
+#[test]
+fn a_buffer_stays_hidden_if_another_macro_could_use_it_while_it_is_busy() {
+    // Only a visible variable needs the check that a macro which is not given it has not declared it anew.
+    let is_visible = |body: &str| {
+        assert_eq!(crate::errors(body), [""; 0]);
+        expand(TokenStream::new(), function(body)).to_string().contains("unshadowed")
+    };
+    assert!(is_visible("other!(); a.copy(&x, &mut h); a.sync(); let _v = log!(h[0]);"));
+    assert!(!is_visible("a.copy(&x, &mut h); other!(); a.sync(); let _v = log!(h[0]);"));
+}

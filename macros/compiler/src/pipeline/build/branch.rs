@@ -194,7 +194,8 @@ impl Builder<'_> {
                 _ => Some(this.condition(&claim)),
             };
             let Some(condition) = followed else { return tree::Expr::Host(this.host(&whole)) };
-            let text = if is_pair { TokenStream::new() } else { macros::failure_message(&claim) };
+            let text =
+                if is_pair { TokenStream::new() } else { macros::failure_message(&claim, mac) };
             let message = message.as_ref().map(|it| this.host(it));
             let claim: Condition = condition;
             tree::Expr::Assert(Box::new(Assert { name, claim, is_pair, message, text }))

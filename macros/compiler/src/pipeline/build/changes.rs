@@ -5,7 +5,7 @@ use syn::{Expr, Macro};
 use super::{Builder, Trust};
 use crate::pipeline::facts::Facts;
 use crate::pipeline::facts::effort::{INTEGER_METHODS, is_slight};
-use crate::pipeline::syntax::form::{Verb, any_part, call_of};
+use crate::pipeline::syntax::form::{Verb, any_part, call_of, has_macro};
 use crate::pipeline::syntax::macros;
 use crate::pipeline::syntax::names::{BindingId, bare, mentions, variable};
 use crate::pipeline::syntax::path::{Path, Segment, Shape, may_overlap};
@@ -52,6 +52,13 @@ impl Builder<'_> {
         let mut search = Changes { builder: self, found: Vec::new() };
         for (expr, usage) in uses {
             search.builder.note_alias_uses(expr);
+            if !search.builder.visible.is_empty() && has_macro(expr) {
+                search
+                    .builder
+                    .visible_names()
+                    .iter()
+                    .for_each(|it| search.builder.note_alias_uses(it));
+            }
             search.walk(&mut (*expr).clone(), usage.clone(), &Context::default());
         }
         let changes = search.found;
@@ -196,6 +203,10 @@ impl Uses for Changes<'_, '_> {
         }
     }
 
+    fn visible(&self) -> Vec<Expr> {
+        self.builder.visible_names()
+    }
+
     fn trusts(&mut self, mac: &Macro) -> bool {
         self.builder.trusts_macro(mac)
     }
@@ -226,6 +237,10 @@ impl Uses for Resizes<'_, '_> {
 
     fn token(&mut self, name: &Expr, context: &Context) {
         self.place(&mut name.clone(), Usage::Exclusive, context);
+    }
+
+    fn visible(&self) -> Vec<Expr> {
+        self.0.visible_names()
     }
 
     fn trusts(&mut self, mac: &Macro) -> bool {

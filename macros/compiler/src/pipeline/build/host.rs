@@ -374,6 +374,10 @@ impl Uses for Walk<'_, '_> {
         }
     }
 
+    fn visible(&self) -> Vec<Expr> {
+        self.builder.visible_names()
+    }
+
     fn trusts(&mut self, mac: &Macro) -> bool {
         self.builder.trusts_macro(mac)
     }
@@ -388,6 +392,9 @@ impl Uses for Walk<'_, '_> {
         }
         if !is_trusted {
             self.builder.tables.may_hide_return = true;
+            if macros::may_show_text(&invocation.mac) {
+                self.builder.tables.shown.extend(mentions(&invocation.mac.tokens));
+            }
             return;
         }
         *expr = Expr::Verbatim(standard_call(&invocation.mac));

@@ -53,6 +53,8 @@ pub struct Subject<'a> {
     pub body: &'a syn::Block,
     pub bindings: &'a [Binding],
     pub facts: &'a Facts,
+    /// The followed variables that keep the user's hygiene: see `syntax::visible`.
+    pub visible: &'a FxHashSet<BindingId>,
     /// The function has `#[allow(needless_sync)]`.
     pub may_be_needless: bool,
     /// The body may have attributes. Most have none, and looking in each statement is slow.
@@ -67,6 +69,7 @@ pub struct Subject<'a> {
 pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
     let mut builder = Builder {
         facts: subject.facts,
+        visible: subject.visible,
         bindings: subject.bindings,
         has_attributes: subject.has_attributes,
         tracks_caller: subject.tracks_caller,
@@ -97,6 +100,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
 
 struct Builder<'a> {
     facts: &'a Facts,
+    visible: &'a FxHashSet<BindingId>,
     bindings: &'a [Binding],
     has_attributes: bool,
     tracks_caller: bool,
@@ -128,6 +132,8 @@ struct Counts {
 struct Known {
     /// Declared where the proof saw it, and not within one piece of host code.
     live: FxHashSet<BindingId>,
+    /// The visible variables whose blocks have ended.
+    ended: FxHashSet<BindingId>,
     /// The variables that were given events by value.
     own_events: FxHashSet<BindingId>,
     /// The ranges whose ends the proof has kept, and whether each is a `Chunk`.
@@ -265,6 +271,20 @@ impl Builder<'_> {
 
     fn name(&self, id: BindingId) -> Ident {
         self.bindings[id.0].tagged(id)
+    }
+
+    /// The visible variables that are in scope.
+    fn visible_here(&self) -> Vec<BindingId> {
+        let is_here =
+            |id: &BindingId| self.known.live.contains(id) && !self.known.ended.contains(id);
+        let mut here = Vec::from_iter(self.visible.iter().copied().filter(is_here));
+        here.sort();
+        here
+    }
+
+    fn visible_names(&self) -> Vec<syn::Expr> {
+        let names = self.visible_here().into_iter().map(|id| self.name(id));
+        names.map(|name| syn::parse_quote!(#name)).collect()
     }
 
     /// Refuses some syntax, and returns the refusal's number.

@@ -38,6 +38,7 @@ impl Builder<'_> {
     ) -> Block {
         let outer = self.here;
         self.enter_scope(Declarations::of(written));
+        let older = self.visible_here();
         let entry = self.bind(patterns);
         let (mut stmts, mut tail) = (Vec::new(), None);
         for (at, stmt) in written.iter().enumerate() {
@@ -52,6 +53,8 @@ impl Builder<'_> {
                 _ => stmts.push(self.statement(stmt, Want::Plain, Some(&written[at + 1..]))),
             }
         }
+        let own = self.visible_here().into_iter().filter(|id| !older.contains(id));
+        self.known.ended.extend(own);
         self.here = outer;
         let (closing_brace, braces) = (braces.span.close(), braces.span.join());
         Block { braces, closing_brace, entry, stmts, tail, close: self.gap() }
@@ -112,9 +115,11 @@ impl Builder<'_> {
         let mut given = macros::given(stmt.mac.tokens.clone());
         given.sort();
         given.dedup();
-        let is_relied_on =
-            |id: &BindingId| self.holds_buffers(*id) || self.facts.is_gpu_variable(*id);
-        let (mut keeps, values): (Vec<_>, Vec<_>) = given.into_iter().partition(is_relied_on);
+        let is_relied_on = |this: &Self, id: &BindingId| {
+            this.holds_buffers(*id) || this.facts.is_gpu_variable(*id)
+        };
+        let (mut keeps, values): (Vec<_>, Vec<_>) =
+            given.into_iter().partition(|id| is_relied_on(self, id));
         let (may_shadow, fixed): (Vec<_>, Vec<_>) = values
             .into_iter()
             .filter(|id| self.follows(*id))
@@ -123,6 +128,11 @@ impl Builder<'_> {
             self.trusts(Trust::Macros);
         }
         keeps.extend(fixed);
+        let is_followed = |id: &BindingId| is_relied_on(self, id) || self.follows(*id);
+        let unseen = self.visible_here().into_iter().filter(is_followed);
+        keeps.extend(Vec::from_iter(
+            unseen.filter(|id| !keeps.contains(id) && !may_shadow.contains(id)),
+        ));
         keeps.retain(|id| rest.iter().any(|later| mentions(later).contains(id)));
 
         let invocation = macros::expression(stmt);

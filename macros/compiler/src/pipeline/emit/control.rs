@@ -108,14 +108,14 @@ impl Emitter<'_> {
             }
             StmtKind::InPlace { host, keeps, .. } => {
                 let Parts { before, value, after } = self.parts(host);
-                let addresses: Vec<_> = keeps.iter().map(|_| self.fresh_name("address")).collect();
-                let check = |(name, address): (&Ident, &Ident)| {
+                // A macro's body names the variables of the place where it is defined.
+                let olds: Vec<_> = keeps.iter().map(|_| self.fresh_name("old_variable")).collect();
+                let check = |(name, old): (&Ident, &Ident)| {
                     let text = crate::pipeline::syntax::names::untagged(name);
-                    quote_spanned!(stmt.at.start=> __rt::unshadowed(#address, __rt::address(&raw const #name), #text)?;)
+                    quote_spanned!(stmt.at.start=> __rt::unshadowed(__rt::captures!(#old!(), #name), #text)?;)
                 };
-                let checks =
-                    quietly(keeps.iter().zip(&addresses).map(check).chain([after]).collect());
-                quote!(#before #(let #addresses = __rt::address(&raw const #keeps);)* #attributes #value; #checks)
+                let checks = quietly(keeps.iter().zip(&olds).map(check).chain([after]).collect());
+                quote!(#before #(macro_rules! #olds { () => { #keeps } })* #attributes #value; #checks)
             }
         }
     }

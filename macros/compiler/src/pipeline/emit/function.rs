@@ -20,7 +20,7 @@ use crate::pipeline::tree::{Act, Spelling, Tables, Tree};
 
 /// The whole expansion.
 pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
-    let Resolved { function, facts, bindings, hidden, .. } = resolved;
+    let Resolved { function, facts, bindings, hidden, visible, .. } = resolved;
     let tree = plan.tree();
     let sided = tree.additions.gaps.iter().flatten().flat_map(|act| match act {
         Act::Sync { if_on_host, .. } => &if_on_host[..],
@@ -45,8 +45,11 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         block: Box::new(syn::Block { brace_token: function.block.brace_token, stmts: Vec::new() }),
         ..signature_of(function)
     };
-    if let Some(FnArg::Receiver(receiver)) =
-        function.sig.inputs.first_mut().filter(|_| hidden.contains(&BindingId(0)))
+    if let Some(FnArg::Receiver(receiver)) = function
+        .sig
+        .inputs
+        .first_mut()
+        .filter(|_| hidden.contains(&BindingId(0)) && !visible.contains(&BindingId(0)))
     {
         receiver.self_token.span = hide(receiver.self_token.span);
     }
@@ -61,7 +64,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
     });
     let mut code = stand_in(&function, statements);
     code.extend(companion(resolved));
-    restore(code, bindings, hidden, &resolved.originals)
+    restore(code, bindings, hidden, visible, &resolved.originals)
 }
 
 /// A function without its statements.

@@ -44,7 +44,7 @@ pub fn audit(draft: &Draft, facts: &Facts, bindings: &[Binding]) -> Result<Plan,
     let (tree, proof) = (&draft.tree, &draft.proof);
     let (additions, model) = (&tree.additions, model(tree, facts, bindings));
     // Such a function never runs, and its code is only there for rustc's other messages.
-    if !tree.tables.refusals.is_empty() || !additions.errors.is_empty() {
+    if draft.is_rejected() {
         return Ok(Plan(tree.clone()));
     }
     if !proof.is_of(&model) {

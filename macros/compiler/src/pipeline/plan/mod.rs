@@ -95,6 +95,11 @@ fn prove(tree: &mut Tree, facts: &Facts, bindings: &[Binding]) -> Result<(Model,
 }
 
 impl Draft {
+    /// Whether it has an error, whatever the types are.
+    pub fn is_rejected(&self) -> bool {
+        !self.tree.tables.refusals.is_empty() || !self.tree.additions.errors.is_empty()
+    }
+
     pub fn cost(&self) -> Cost {
         let faults = &self.proof.report.faults;
         // That a buffer left busy at a return is on the device is true of nearly every correct program.

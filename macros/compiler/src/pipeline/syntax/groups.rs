@@ -6,6 +6,7 @@
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use syn::Expr;
 
+use super::glance::Glance;
 use super::names::{hide, regroup};
 
 /// Turns invisible brackets into parentheses, wherever they could matter.
@@ -14,6 +15,11 @@ pub fn make_visible(tokens: TokenStream) -> TokenStream {
     let visible = |(at, token): (usize, &TokenTree)| {
         let TokenTree::Group(group) = token else { return token.clone() };
         if matches!(&tokens[..at], [.., TokenTree::Ident(name), bang] if name == "stringify" && is_punct(bang, '!'))
+        {
+            return token.clone();
+        }
+        // Brackets that are rebuilt no longer have a span for each end.
+        if group.delimiter() != Delimiter::None && !Glance::of(group.stream()).has_invisible_groups
         {
             return token.clone();
         }

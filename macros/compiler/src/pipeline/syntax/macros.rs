@@ -56,6 +56,12 @@ pub fn standard(mac: &Macro) -> Option<Standard> {
     }
 }
 
+/// Whether a macro may print the text of its arguments, going by its name.
+pub fn may_show_text(mac: &Macro) -> bool {
+    standard(mac).is_none()
+        || mac.path.segments.last().is_some_and(|it| it.ident.to_string().ends_with("assert"))
+}
+
 /// Whether this stands for a format string, with the variables that it captures after it.
 pub fn is_format_string(mac: &Macro) -> bool {
     mac.path.is_ident(CAPTURES)
@@ -133,8 +139,10 @@ pub fn asserted(expr: &Expr) -> Option<Expr> {
 }
 
 /// The arguments that make an `assert!` fail with its usual message for `claim`.
-pub fn failure_message(claim: &Expr) -> TokenStream {
-    quote::quote!("{}", ::core::concat!("assertion failed: ", ::core::stringify!(#claim)))
+pub fn failure_message(claim: &Expr, assertion: &Macro) -> TokenStream {
+    // By this span, `restore` finds the user's own tokens.
+    let claim = quote::quote_spanned!(assertion.delimiter.span().join()=> (#claim));
+    quote::quote!("{}", ::core::concat!("assertion failed: ", ::core::stringify! #claim))
 }
 
 /// A macro in statement position as an expression, which is how every later phase meets macros.

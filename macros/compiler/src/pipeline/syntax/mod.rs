@@ -18,3 +18,4 @@ pub mod source;
 pub mod text;
 pub mod uses;
 pub mod verbatim;
+pub mod visible;

@@ -17,6 +17,8 @@ pub struct Resolution {
     pub bindings: Vec<Binding>,
     /// For each format string, the variables that it captures.
     pub captures: Vec<Vec<BindingId>>,
+    /// Some pattern is a macro, which could declare any variable.
+    pub has_unknown_patterns: bool,
 }
 
 /// Tags the variables of `function`.
@@ -35,7 +37,11 @@ pub fn resolve(function: &mut ItemFn) -> Resolution {
         }
     }
     resolver.visit_block_mut(&mut function.block);
-    Resolution { bindings: resolver.bindings, captures: resolver.captures }
+    Resolution {
+        bindings: resolver.bindings,
+        captures: resolver.captures,
+        has_unknown_patterns: resolver.has_unknown_patterns,
+    }
 }
 
 #[derive(Default)]
@@ -49,6 +55,7 @@ struct Resolver {
     /// This is within the arguments of a macro that could print them.
     is_verbatim: bool,
     under_cfg: bool,
+    has_unknown_patterns: bool,
 }
 
 impl Resolver {
@@ -353,6 +360,7 @@ impl Binder<'_> {
     /// Notes that a pattern of unknown grammar may or may not declare anew each variable that it names.
     fn may_declare(&mut self, tokens: TokenStream) {
         let resolver = &mut *self.resolver;
+        resolver.has_unknown_patterns = true;
         resolver.obscure(tokens.clone());
         let outer = std::mem::replace(&mut resolver.under_cfg, true);
         each_ident(tokens, &mut |name| {

@@ -5,7 +5,7 @@ use quote::quote;
 use rustc_hash::FxHashSet;
 
 use super::names::{Binding, BindingId, TAG, hide, mentions, regroup, split_tag, untagged};
-use super::verbatim::{Originals, is_call};
+use super::verbatim::{Originals, is_call, is_quoted};
 
 /// `CAPTURES!("{x}", x)` stands for a format string that captures `x`.
 pub const CAPTURES: &str = "captures__gp_";
@@ -18,16 +18,20 @@ pub const RUN_TIME: &str = "__rt";
 pub fn restore(
     tokens: TokenStream,
     bindings: &[Binding],
-    hidden: &FxHashSet<BindingId>,
+    followed: &FxHashSet<BindingId>,
+    visible: &FxHashSet<BindingId>,
     originals: &Originals,
 ) -> TokenStream {
+    let hidden = &(followed - visible);
     let taken = hidden.iter().map(|id| untagged(&bindings[id.0].name)).collect();
     let run_time = quote!(::gpu_pipeline::__private).into_iter().collect();
-    Restorer { bindings, hidden, originals, taken, run_time }.tokens(tokens, false)
+    Restorer { bindings, followed, hidden, originals, taken, run_time }.tokens(tokens, false)
 }
 
 struct Restorer<'a> {
     bindings: &'a [Binding],
+    /// The variables that the proof depends on, and those of them that are not visible.
+    followed: &'a FxHashSet<BindingId>,
     hidden: &'a FxHashSet<BindingId>,
     originals: &'a Originals,
     /// The names of the hidden variables, which share one hygiene with the expansion's own.
@@ -45,7 +49,7 @@ impl Restorer<'_> {
                 TokenTree::Ident(ident) => ident,
                 TokenTree::Group(group) => {
                     let is_in_macro = is_in_macro || is_call(&restored);
-                    restored.push(self.group(&group, is_in_macro));
+                    restored.push(self.group(&group, is_in_macro, is_quoted(&restored)));
                     continue;
                 }
                 other => {
@@ -75,12 +79,12 @@ impl Restorer<'_> {
         restored.into_iter().collect()
     }
 
-    fn group(&self, group: &Group, is_in_macro: bool) -> TokenTree {
+    fn group(&self, group: &Group, is_in_macro: bool, is_quoted: bool) -> TokenTree {
         let restored = regroup(group, self.tokens(group.stream(), is_in_macro));
         if let TokenTree::Group(same) = &restored
             && is_in_macro
             && let Some(original) = self.originals.find(same)
-            && !mentions(group).iter().any(|id| self.hidden.contains(id))
+            && (is_quoted || !mentions(group).iter().any(|id| self.hidden.contains(id)))
         {
             return original.into();
         }
@@ -127,7 +131,7 @@ impl Restorer<'_> {
     fn unshadowed(&self, arguments: &Group) -> TokenStream {
         let number = |token: TokenTree| token.to_string().trim_end_matches("usize").parse().ok();
         let ids = arguments.stream().into_iter().filter_map(number).map(BindingId);
-        let names = ids.filter(|id| self.hidden.contains(id)).map(|id| &self.bindings[id.0].name);
+        let names = ids.filter(|id| self.followed.contains(id)).map(|id| &self.bindings[id.0].name);
         quote!({ #(#[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)] let #names @ () = ();)* })
     }
 }

@@ -56,6 +56,9 @@ pub trait Uses: Sized {
     /// Whether a macro with a standard name may be taken for the standard one.
     fn trusts(&mut self, mac: &Macro) -> bool;
 
+    /// The variables that a macro could name though it is not given them.
+    fn visible(&self) -> Vec<Expr>;
+
     /// May deal with any expression first. Returns whether it has.
     fn intercept(&mut self, _: &mut Expr, _: &Context) -> bool {
         false
@@ -201,6 +204,7 @@ fn arguments(uses: &mut impl Uses, mac: &mut Macro, context: &Context) -> bool {
     let Some((standard, mut list)) = standard.and_then(|it| Some((it, macros::arguments(mac)?)))
     else {
         tokens(uses, &mac.tokens, context);
+        uses.visible().iter().for_each(|name| uses.token(name, context));
         return false;
     };
     let name = mac.path.segments.last().map(|it| it.ident.to_string()).unwrap_or_default();
@@ -223,7 +227,7 @@ fn arguments(uses: &mut impl Uses, mac: &mut Macro, context: &Context) -> bool {
     }
     mac.tokens = match claim {
         Some(claim) => {
-            let (walked, message) = (&list.exprs[0], macros::failure_message(&claim));
+            let (walked, message) = (&list.exprs[0], macros::failure_message(&claim, mac));
             quote::quote!(#walked, #message)
         }
         None => list.into_token_stream(),

@@ -50,6 +50,12 @@ pub fn is_call(before: &[TokenTree]) -> bool {
         if bang.as_char() == '!' && !KEYWORDS.iter().any(|it| name == it))
 }
 
+/// Whether a group after these tokens is only turned into text, so that its names mean nothing.
+pub fn is_quoted(before: &[TokenTree]) -> bool {
+    matches!(before, [.., TokenTree::Ident(owner), _, _, TokenTree::Ident(name), TokenTree::Punct(_)]
+        if name == "stringify" && owner == "core")
+}
+
 fn text(tokens: TokenStream) -> String {
     tokens.to_string().split_whitespace().collect()
 }

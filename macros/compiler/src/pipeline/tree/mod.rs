@@ -83,6 +83,8 @@ pub struct Tables {
     pub auto_gpu: Option<usize>,
     /// Some macro could hide a `return`.
     pub may_hide_return: bool,
+    /// The variables that are given to a macro which may print its arguments' text.
+    pub shown: Vec<BindingId>,
     pub refusals: Vec<Refused>,
 }
 

@@ -72,7 +72,7 @@ pub(crate) fn check(tokens: &TokenStream) -> syn::Result<()> {
         };
         match &token {
             TokenTree::Punct(punct) => level.punctuation(punct),
-            TokenTree::Ident(word) if NESTING_WORDS.iter().any(|nests| word == nests) => {
+            TokenTree::Ident(word) if NESTING_WORDS.contains(&word.to_string().as_str()) => {
                 level.operators += 2;
             }
             TokenTree::Group(group) => {

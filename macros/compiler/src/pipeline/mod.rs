@@ -45,14 +45,14 @@ use crate::order::Limit;
 /// Expands `#[gpu_pipeline(arguments)] item`. A rejected function keeps its signature, so that its
 /// callers get no errors of their own.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let code = |(resolved, draft, plan): (Resolved, Draft, Plan)| {
-        let mut code = emit::function(&resolved, &plan);
+    let code = |(resolved, draft): (Resolved, Draft)| {
+        let mut code = emit::function(&resolved, &resolved.audit(&draft)?);
         let diagram =
             |name| diagram::constant(name, &resolved.function, &draft.model, resolved.options.auto);
         code.extend(resolved.options.diagram.as_ref().map(diagram));
-        code
+        Ok(code)
     };
-    compile(arguments, &item).map(code).unwrap_or_else(|refusal| {
+    compile(arguments, &item).and_then(code).unwrap_or_else(|refusal| {
         let error = refusal.to_compile_error();
         parse(item).map_or(error.clone(), |(function, _)| emit::stand_in(&function, error))
     })
@@ -60,12 +60,17 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 /// What [`expand`] would have rustc report, as data.
 pub fn diagnose(arguments: TokenStream, item: TokenStream) -> Vec<Finding> {
+    let findings = |(resolved, draft): (Resolved, Draft)| {
+        resolved.audit(&draft)?;
+        Ok(draft.findings)
+    };
     compile(arguments, &item)
-        .map_or_else(|refusal| vec![Finding::refusal(&refusal)], |(_, draft, _)| draft.findings)
+        .and_then(findings)
+        .unwrap_or_else(|refusal| vec![Finding::refusal(&refusal)])
 }
 
 /// An error means that there is no verdict.
-fn compile(arguments: TokenStream, item: &TokenStream) -> Result<(Resolved, Draft, Plan), Refusal> {
+fn compile(arguments: TokenStream, item: &TokenStream) -> Result<(Resolved, Draft), Refusal> {
     let attempt = |unfollowed: &[BindingId]| {
         let mut resolved = Resolved::new(arguments.clone(), item, unfollowed)?;
         let draft = resolved.best_draft().map_err(|limit| resolved.too_large(limit))?;
@@ -76,14 +81,7 @@ fn compile(arguments: TokenStream, item: &TokenStream) -> Result<(Resolved, Draf
     if !draft.tree.tables.lost_aliases.is_empty() {
         (resolved, draft) = attempt(&draft.tree.tables.lost_aliases)?;
     }
-    let plan = plan::audit(&draft, &resolved.facts, &resolved.bindings).map_err(|objection| {
-        let message = format!(
-            "the macro's audit does not pass its own output for this function ({objection:?}); that is a \
-             fault of gpu-pipeline, so please report it"
-        );
-        Refusal::unsupported(resolved.function.sig.ident.span(), message)
-    })?;
-    Ok((resolved, draft, plan))
+    Ok((resolved, draft))
 }
 
 fn parse(item: TokenStream) -> Result<(ItemFn, Glance), Refusal> {
@@ -175,6 +173,16 @@ impl Resolved {
         signature::validate(&resolved.function, &resolved.facts, &resolved.bindings)?;
         shadowing::refuse_conditional(&resolved.bindings, &resolved.hidden)?;
         Ok(resolved)
+    }
+
+    fn audit<'d>(&self, draft: &'d Draft) -> Result<Plan<'d>, Refusal> {
+        plan::audit(draft, &self.facts, &self.bindings).map_err(|objection| {
+            let message = format!(
+                "the macro's audit does not pass its own output for this function ({objection:?}); that is a \
+                 fault of gpu-pipeline, so please report it"
+            );
+            Refusal::unsupported(self.function.sig.ident.span(), message)
+        })
     }
 
     fn too_large(&self, limit: Limit) -> Refusal {

@@ -49,8 +49,9 @@ impl Builder<'_> {
                 false
             });
         }
+        let facts = self.facts;
         let mut search = Changes { builder: self, found: Vec::new() };
-        for (expr, usage) in uses {
+        for (expr, usage) in uses.iter().filter(|(expr, _)| !names_only_handles(facts, expr)) {
             search.builder.note_alias_uses(expr);
             if !search.builder.visible.is_empty() && has_macro(expr) {
                 search
@@ -142,6 +143,13 @@ impl Builder<'_> {
             || arguments.exprs.iter().any(|argument| self.facts.has_commands(argument))
             || mentions(&mac.tokens).iter().any(matters) && self.trusts(Trust::Macros)
     }
+}
+
+/// Whether this is a command such as `s.wait(e)`, which has no host code to look through.
+fn names_only_handles(facts: &Facts, expr: &Expr) -> bool {
+    let Expr::MethodCall(call) = expr else { return false };
+    let is_handle = |it: &Expr| variable(it).is_some_and(|id| facts.handles.contains_key(&id));
+    is_handle(&call.receiver) && call.args.iter().all(is_handle)
 }
 
 fn is_trivial(expr: &Expr) -> bool {

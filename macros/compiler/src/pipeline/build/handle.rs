@@ -222,6 +222,9 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
         for (slot, command) in commands.into_iter().enumerate() {
             streams.push(self.open(id, is_ring.then_some(slot), command)?);
         }
+        if !is_ring && !self.is_changeable(id) {
+            self.tables.lasting_streams.insert(id);
+        }
         Ok(Definition::Streams { variable: id, streams, is_ring })
     }
 

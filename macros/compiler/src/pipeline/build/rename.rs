@@ -241,6 +241,7 @@ impl Builder<'_> {
         let (function, argument) = (call.func.to_token_stream(), &call.args[0]);
         let path = Path::of(argument)?;
         if path.hops.is_empty() && self.facts.handles.contains_key(&path.base) {
+            self.tables.lasting_streams.remove(&path.base);
             let dropped = Rename::DropHandle(function, path.base, typed(&path, argument).name);
             return Some(self.anchored(&[], &[], |_| renaming(dropped)));
         }

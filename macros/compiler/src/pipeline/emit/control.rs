@@ -148,7 +148,9 @@ impl Emitter<'_> {
         let mut code = TokenStream::new();
         for id in &binds.variables {
             let name = self.bindings[id.0].tagged(*id);
-            if self.facts.holders.contains(id) {
+            if self.tree.tables.lasting_streams.contains(id) {
+                code.extend(quote!(let #name = &#name;));
+            } else if self.facts.holders.contains(id) {
                 let answer = places::is_reference(*id);
                 code.extend(quote!(let #answer = ::core::marker::PhantomData::<__rt::Yes>;));
             } else if self.facts.untraced.contains_key(id) {

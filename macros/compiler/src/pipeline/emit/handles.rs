@@ -114,6 +114,9 @@ impl Emitter<'_> {
     /// An expression of type `&Stream`.
     pub(super) fn stream(&mut self, handle: &Handle) -> TokenStream {
         let code = self.handle(handle);
+        if self.tree.tables.lasting_streams.contains(&handle.variable) {
+            return code;
+        }
         quote_spanned!(handle.name.span()=> &#code)
     }
 

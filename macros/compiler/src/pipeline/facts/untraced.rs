@@ -212,10 +212,10 @@ impl Search<'_> {
             return false;
         }
         is_literal
-            || mentions(value).is_empty()
             || any_part(value, |part| {
                 self.facts.gpu(part).is_some() || self.facts.command(part).is_some()
             })
+            || mentions(value).is_empty()
             || form::method_of(value, "freeze", 0).is_some()
             || form::method_of(value, "to_vec", 0).is_some()
     }

@@ -16,11 +16,11 @@ use crate::pipeline::syntax::names::Binding;
 use crate::pipeline::tree::{Act, Tree};
 
 /// A tree that has passed the audit.
-pub struct Plan(Tree);
+pub struct Plan<'d>(&'d Tree);
 
-impl Plan {
+impl Plan<'_> {
     pub fn tree(&self) -> &Tree {
-        &self.0
+        self.0
     }
 }
 
@@ -40,12 +40,16 @@ pub enum Objection {
     EffectOnDevice,
 }
 
-pub fn audit(draft: &Draft, facts: &Facts, bindings: &[Binding]) -> Result<Plan, Objection> {
+pub fn audit<'d>(
+    draft: &'d Draft,
+    facts: &Facts,
+    bindings: &[Binding],
+) -> Result<Plan<'d>, Objection> {
     let (tree, proof) = (&draft.tree, &draft.proof);
     let (additions, model) = (&tree.additions, model(tree, facts, bindings));
     // Such a function never runs, and its code is only there for rustc's other messages.
     if draft.is_rejected() {
-        return Ok(Plan(tree.clone()));
+        return Ok(Plan(tree));
     }
     if !proof.is_of(&model) {
         return Err(Objection::Unchecked);
@@ -86,5 +90,5 @@ pub fn audit(draft: &Draft, facts: &Facts, bindings: &[Binding]) -> Result<Plan,
     }
 
     survey::inspect(tree, facts)?;
-    Ok(Plan(tree.clone()))
+    Ok(Plan(tree))
 }

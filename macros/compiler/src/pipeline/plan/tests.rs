@@ -13,7 +13,8 @@ const PARAMETERS: &str =
 #[track_caller]
 fn check(options: &str, body: &str, damage: impl FnOnce(&mut Tree), expected: Objection) {
     let source = format!("fn f({PARAMETERS}) -> Result<()> {{ {body} Ok(()) }}");
-    let mut resolved = Resolved::new(options.parse().unwrap(), &source.parse().unwrap()).unwrap();
+    let mut resolved =
+        Resolved::new(options.parse().unwrap(), &source.parse().unwrap(), &[]).unwrap();
     let mut draft = resolved.best_draft().unwrap();
     let objection = |draft: &Draft| audit(draft, &resolved.facts, &resolved.bindings).err();
     assert!(draft.findings.iter().all(|it| it.unless.is_some()), "{:?}", draft.findings);

@@ -58,6 +58,9 @@ impl Tree {
 pub struct Tables {
     /// Each `gpu.stream()`, by its `StreamId`.
     pub streams: Vec<StreamName>,
+    /// The variables that hold one stream until their block ends. Each is borrowed once, where it is
+    /// declared, since rustc's time grows with the number of borrows.
+    pub lasting_streams: BTreeSet<BindingId>,
     /// The fields and lengths that the proof follows.
     pub keys: BTreeSet<Key>,
     /// For each condition that is followed as a flag, what it reads.

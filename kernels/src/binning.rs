@@ -11,6 +11,8 @@ use crate::pieces::load_pieces;
 use crate::shape::{blocks_for, expect_countable};
 
 const BLOCK: usize = 512;
+/// Each block clears its own counts and adds them up, so there are only enough to keep a GPU busy.
+const MOST_BLOCKS: usize = 256;
 /// The counts in a block's shared memory. Any bins past this many are counted in the result itself.
 const SHARED: usize = 8192;
 /// A thread has `ROWS` pieces of `PIECE` elements in flight.
@@ -61,7 +63,7 @@ pub fn histogram<T: Number>(
     let bins = Bins::new(counts.len(), low, high)?;
     let s = gpu.stream();
     s.fill(&mut counts, 0);
-    let grid = Grid::blocks(blocks_for(x.len(), TILE));
+    let grid = Grid::blocks(blocks_for(x.len(), TILE).min(MOST_BLOCKS));
     if counts.len() <= SHARED {
         s.launch(tally::<T, true>(&x, &mut counts, bins), grid);
     } else {

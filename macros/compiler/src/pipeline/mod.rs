@@ -108,7 +108,7 @@ struct Resolved {
     visible: FxHashSet<BindingId>,
     /// The variables that each format string captures.
     captures: Vec<Vec<BindingId>>,
-    has_unknown_patterns: bool,
+    has_unknown_code: bool,
     originals: Originals,
     has_attributes: bool,
     /// The function has `#[allow(needless_sync)]`.
@@ -157,7 +157,7 @@ impl Resolved {
             hidden,
             visible: FxHashSet::default(),
             captures: resolution.captures,
-            has_unknown_patterns: resolution.has_unknown_patterns,
+            has_unknown_code: resolution.has_unknown_code,
             originals: if glance.may_call_macros {
                 Originals::of(item.clone())
             } else {
@@ -230,7 +230,7 @@ impl Resolved {
     /// The same draft with the variables that macros are given left visible, if its verdict is no worse.
     fn with_visible(&mut self, draft: &Draft, trust: Trust) -> Option<Draft> {
         let shown = &draft.tree.tables.shown;
-        if shown.is_empty() || self.has_unknown_patterns || draft.is_rejected() {
+        if shown.is_empty() || self.has_unknown_code || draft.is_rejected() {
             return None;
         }
         let is_handle = |id| self.facts.handles.contains_key(&id);

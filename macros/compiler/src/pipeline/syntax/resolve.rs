@@ -17,8 +17,8 @@ pub struct Resolution {
     pub bindings: Vec<Binding>,
     /// For each format string, the variables that it captures.
     pub captures: Vec<Vec<BindingId>>,
-    /// Some pattern is a macro, which could declare any variable.
-    pub has_unknown_patterns: bool,
+    /// Some pattern is a macro, or some item has an attribute, which could expand to statements.
+    pub has_unknown_code: bool,
 }
 
 /// Tags the variables of `function`.
@@ -40,7 +40,7 @@ pub fn resolve(function: &mut ItemFn) -> Resolution {
     Resolution {
         bindings: resolver.bindings,
         captures: resolver.captures,
-        has_unknown_patterns: resolver.has_unknown_patterns,
+        has_unknown_code: resolver.has_unknown_code,
     }
 }
 
@@ -55,7 +55,7 @@ struct Resolver {
     /// This is within the arguments of a macro that could print them.
     is_verbatim: bool,
     under_cfg: bool,
-    has_unknown_patterns: bool,
+    has_unknown_code: bool,
 }
 
 impl Resolver {
@@ -266,6 +266,8 @@ impl VisitMut for Resolver {
     }
 
     fn visit_item_mut(&mut self, item: &mut Item) {
+        let first = item.to_token_stream().into_iter().next();
+        self.has_unknown_code |= matches!(first, Some(TokenTree::Punct(_)));
         if let Item::Macro(definition) = item {
             self.obscure(definition.mac.tokens.clone());
         }
@@ -360,7 +362,7 @@ impl Binder<'_> {
     /// Notes that a pattern of unknown grammar may or may not declare anew each variable that it names.
     fn may_declare(&mut self, tokens: TokenStream) {
         let resolver = &mut *self.resolver;
-        resolver.has_unknown_patterns = true;
+        resolver.has_unknown_code = true;
         resolver.obscure(tokens.clone());
         let outer = std::mem::replace(&mut resolver.under_cfg, true);
         each_ident(tokens, &mut |name| {

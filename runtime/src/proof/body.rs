@@ -60,6 +60,10 @@ pub fn expose_if<IsReference: Verdict>(call: &Call<'_>, _: PhantomData<IsReferen
     if IsReference::IS_YES { call.expose() } else { Ok(()) }
 }
 
+/// The type that a followed variable has for a macro which is defined in the pipeline, and which names
+/// the variable without being given it.
+pub enum PassItToTheMacro {}
+
 /// The type of a closure that borrows two variables, as an `Option` that is `None`. Nothing is borrowed.
 #[doc(hidden)]
 #[macro_export]

@@ -64,8 +64,8 @@ pub fn wait<'c>(stream: &Stream<'c>, event: Event<'c>) {
 }
 
 /// The stream that a branch has picked.
-pub fn pick<'s, 'c, const N: usize>(choice: usize, streams: [&'s Stream<'c>; N]) -> &'s Stream<'c> {
-    streams[choice]
+pub fn picked<'s, 'c>(stream: &'s Stream<'c>) -> &'s Stream<'c> {
+    stream
 }
 
 /// Copies an event from behind any references.

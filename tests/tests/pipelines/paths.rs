@@ -256,3 +256,50 @@ fn a_name_that_a_macro_declares_is_not_taken_for_the_old_one() -> Result<()> {
     assert_eq!(rebound(&gpu, &mut x, 2)?, 101);
     Ok(())
 }
+
+macro_rules! ensure {
+    ($condition:expr) => {
+        if !$condition {
+            return Ok(0);
+        }
+    };
+}
+
+#[gpu_pipeline]
+fn ensured(gpu: &Gpu, x: &Device<u32>, host: &mut Pinned<u32>, n: usize) -> Result<u32> {
+    ensure!(host.len() == n);
+    let s = gpu.stream();
+    s.copy(&x, &mut host);
+    ensure!(n > 0);
+    s.sync();
+    Ok(host[0])
+}
+
+#[test]
+fn a_macro_may_follow_one_that_was_given_a_buffer() -> Result<()> {
+    let gpu = Gpu::new()?;
+    assert_eq!(ensured(&gpu, &gpu.upload(&[7])?, &mut gpu.pinned(1)?, 1)?, 7);
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn picking(gpu: &Gpu, x: &mut Device<u32>, count: &RefCell<usize>) -> Result<()> {
+    let mut pool = Vec::with_capacity(*count.borrow_mut());
+    for _ in 0..*count.borrow_mut() {
+        pool.push(gpu.stream());
+    }
+    let s = if pool.len() > 1 { &pool[1] } else { &pool[0] };
+    s.fill(&mut x, 1);
+    Ok(())
+}
+
+#[test]
+fn a_list_of_streams_is_made_and_indexed_as_in_rust() -> Result<()> {
+    let gpu = Gpu::new()?;
+    for count in [1, 2] {
+        let mut x = gpu.zeros(1)?;
+        picking(&gpu, &mut x, &RefCell::new(count))?;
+        assert_eq!(x.to_vec()?, [1]);
+    }
+    Ok(())
+}

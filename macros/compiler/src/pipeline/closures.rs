@@ -111,8 +111,11 @@ impl Search<'_> {
         let Some(items) = call.args.first_mut().filter(|_| call.method == "extend") else {
             return false;
         };
+        if method_of(items, "map", 1).is_none() {
+            return false;
+        }
         let mut collected = syn::parse_quote_spanned!(hide(call.method.span())=> #items.collect::<::std::vec::Vec<_>>());
-        if method_of(items, "map", 1).is_none() || !self.rewrite_call(&mut collected) {
+        if !self.rewrite_call(&mut collected) {
             return false;
         }
         let Expr::Try(twin) = collected else { return false };

@@ -6,6 +6,7 @@
 //! | `(0..n).map(\|_\| gpu.event()).collect()` | `vec![gpu.event(); n]` |
 //! | `let all: [_; N] = array::from_fn(\|_\| gpu.event())` | `[gpu.event(); N]`, or a `Vec` if `N` is not visible |
 
+use quote::quote_spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Local, Pat, Stmt, Type, parse_quote_spanned};
 
@@ -45,7 +46,7 @@ impl Search<'_> {
         Some(&*closure.body).filter(|body| ignores && self.is_made(body, Verb::Event))
     }
 
-    fn pushed_streams(&mut self, first: &Stmt, second: &Stmt) -> Option<Stmt> {
+    fn pushed_streams(&mut self, first: &Stmt, second: &Stmt) -> Option<[Stmt; 2]> {
         let (Stmt::Local(local), Stmt::Expr(Expr::ForLoop(repeat), _)) = (first, second) else {
             return None;
         };
@@ -63,10 +64,12 @@ impl Search<'_> {
         }
         self.bindings[id.0].changeable = false;
         let (name, range, stream) = (&name.ident, &repeat.expr, &push.args[0]);
-        Some(parse_quote_spanned! {hide(push.method.span())=>
-            let #name: ::std::vec::Vec<_> =
-                __rt::second(__rt::no_streams(#empty), #range).map(|_| #stream).collect();
-        })
+        let span = hide(push.method.span());
+        // They stay two statements, so that the first one's temporaries end before the second.
+        Some([
+            parse_quote_spanned!(span=> __rt::no_streams(#empty);),
+            parse_quote_spanned!(span=> let #name: ::std::vec::Vec<_> = (#range).map(|_| #stream).collect();),
+        ])
     }
 
     fn collected_events(&self, local: &Local) -> Option<Stmt> {
@@ -82,9 +85,8 @@ impl Search<'_> {
         // The type moves from `collect` to the `let`, where rustc confirms it.
         let pattern = &local.pat;
         let ty = collect.turbofish.iter().flat_map(|it| &it.args).filter(|_| !untyped(pattern).1);
-        Some(
-            parse_quote_spanned!(hide(collect.method.span())=> let #pattern #(: #ty)* = ::std::vec![#event; #len];),
-        )
+        let span = hide(collect.method.span());
+        syn::parse2(quote_spanned!(span=> let #pattern #(: #ty)* = ::std::vec![#event; #len];)).ok()
     }
 
     fn array_of_events(&self, local: &Local) -> Option<[Stmt; 2]> {
@@ -122,7 +124,7 @@ impl VisitMut for Search<'_> {
         while let [first, rest @ ..] = &block.stmts[at..] {
             let (count, new) = match first {
                 _ if let Some(new) = rest.first().and_then(|it| self.pushed_streams(first, it)) => {
-                    (2, vec![new])
+                    (2, new.into())
                 }
                 Stmt::Local(local) if let Some(new) = self.collected_events(local) => {
                     (1, vec![new])

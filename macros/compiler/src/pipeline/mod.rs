@@ -109,6 +109,8 @@ struct Resolved {
     /// The variables that each format string captures.
     captures: Vec<Vec<BindingId>>,
     has_unknown_code: bool,
+    /// See [`Subject::macros_are_expressions`].
+    macros_are_expressions: bool,
     originals: Originals,
     has_attributes: bool,
     /// The function has `#[allow(needless_sync)]`.
@@ -156,6 +158,7 @@ impl Resolved {
             facts,
             hidden,
             visible: FxHashSet::default(),
+            macros_are_expressions: false,
             captures: resolution.captures,
             has_unknown_code: resolution.has_unknown_code,
             originals: if glance.may_call_macros {
@@ -201,6 +204,7 @@ impl Resolved {
                 bindings,
                 facts,
                 visible: &self.visible,
+                macros_are_expressions: self.macros_are_expressions,
                 may_be_needless,
                 has_attributes,
                 tracks_caller,
@@ -211,20 +215,34 @@ impl Resolved {
         (plan::draft(tree, facts, bindings, &text::text(&facts.gpus[0].expr)), wanted)
     }
 
-    /// Trusts more only where that gives a better verdict. Leaves `bindings` as that draft took them.
+    /// Assumes more only where that gives a better verdict. Leaves `self` as that draft took it.
     fn best_draft(&mut self) -> Result<Draft, Limit> {
-        let mut bindings = build::bindings_at(Trust::Little, &self.bindings, &self.facts);
+        let mut best = self.least_trusting()?;
+        if best.0.tree.tables.has_leaks && best.0.cost().of_errors() > Cost::default() {
+            self.macros_are_expressions = true;
+            match self.least_trusting() {
+                Ok(other) if other.0.cost().of_errors() < best.0.cost().of_errors() => best = other,
+                _ => self.macros_are_expressions = false,
+            }
+        }
+        let (best, trust) = best;
+        self.bindings = build::bindings_at(trust, &self.bindings, &self.facts);
+        Ok(self.with_visible(&best, trust).unwrap_or(best))
+    }
+
+    /// The draft at the least trust that gives the best verdict.
+    fn least_trusting(&self) -> Result<(Draft, Trust), Limit> {
+        let bindings = build::bindings_at(Trust::Little, &self.bindings, &self.facts);
         let (first, mut wanted) = self.draft(Trust::Little, &bindings);
         let (mut best, mut level) = (first?, Trust::Little);
         while let Some(trust) = wanted.filter(|_| best.cost() > Cost::default()) {
             let (draft, next) = self.draft(trust, &self.bindings);
             if let Some(better) = draft.ok().filter(|it| it.cost() < best.cost()) {
-                (best, bindings, level) = (better, self.bindings.clone(), trust);
+                (best, level) = (better, trust);
             }
             wanted = next;
         }
-        self.bindings = bindings;
-        Ok(self.with_visible(&best, level).unwrap_or(best))
+        Ok((best, level))
     }
 
     /// The same draft with the variables that macros are given left visible, if its verdict is no worse.

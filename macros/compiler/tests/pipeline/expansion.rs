@@ -76,3 +76,31 @@ fn a_buffer_stays_hidden_if_another_macro_could_use_it_while_it_is_busy() {
     assert!(is_visible("other!(); a.copy(&x, &mut h); a.sync(); let _v = log!(h[0]);"));
     assert!(!is_visible("a.copy(&x, &mut h); other!(); a.sync(); let _v = log!(h[0]);"));
 }
+
+#[test]
+fn a_macro_that_could_define_another_must_be_an_expression_only_if_the_verdict_needs_it() {
+    let is_expression = |body: &str| {
+        assert_eq!(crate::errors(body), [""; 0]);
+        expand(TokenStream::new(), function(body)).to_string().contains("(first !")
+    };
+    assert!(is_expression("first!(h); a.copy(&x, &mut h); second!();"));
+    assert!(is_expression(
+        "let mut k = n; first!(k); a.copy(&x, &mut h[..k]); second!(); show(h[k]);"
+    ));
+    assert!(!is_expression("first!(h); a.copy(&x, &mut h); a.sync(); second!();"));
+    assert!(!is_expression("{ first!(h); } a.copy(&x, &mut h); second!();"));
+}
+
+#[test]
+fn calls_that_only_look_like_those_of_lists_are_left_alone() {
+    for body in [
+        "let _f = || 1; all.extend(&[3] as &[u32]);",
+        "let _all = (0..2).map(|_| gpu.event()).collect::<Vec<_>, _>();",
+    ] {
+        let code = expand(TokenStream::new(), function(body)).to_string();
+        assert!(
+            code.contains("all . extend (& [3] as & [u32])") || code.contains("[escape]"),
+            "{code}"
+        );
+    }
+}

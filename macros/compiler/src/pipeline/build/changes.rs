@@ -53,12 +53,9 @@ impl Builder<'_> {
         let mut search = Changes { builder: self, found: Vec::new() };
         for (expr, usage) in uses.iter().filter(|(expr, _)| !names_only_handles(facts, expr)) {
             search.builder.note_alias_uses(expr);
-            if !search.builder.visible.is_empty() && has_macro(expr) {
-                search
-                    .builder
-                    .visible_names()
-                    .iter()
-                    .for_each(|it| search.builder.note_alias_uses(it));
+            let unseen = search.builder.within_reach();
+            if !unseen.is_empty() && has_macro(expr) {
+                unseen.iter().for_each(|it| search.builder.note_alias_uses(it));
             }
             search.walk(&mut (*expr).clone(), usage.clone(), &Context::default());
         }
@@ -141,7 +138,9 @@ impl Builder<'_> {
         let matters = |id: &BindingId| self.holds_buffers(*id) || self.follows(*id);
         self.tracks_caller && macros::standard(mac).is_some()
             || arguments.exprs.iter().any(|argument| self.facts.has_commands(argument))
-            || mentions(&mac.tokens).iter().any(matters) && self.trusts(Trust::Macros)
+            || (mentions(&mac.tokens).iter().any(matters)
+                || !self.known.leaked.is_empty() && macros::standard(mac).is_some())
+                && self.trusts(Trust::Macros)
     }
 }
 
@@ -211,8 +210,8 @@ impl Uses for Changes<'_, '_> {
         }
     }
 
-    fn visible(&self) -> Vec<Expr> {
-        self.builder.visible_names()
+    fn within_reach(&self) -> Vec<Expr> {
+        self.builder.within_reach()
     }
 
     fn trusts(&mut self, mac: &Macro) -> bool {
@@ -247,8 +246,8 @@ impl Uses for Resizes<'_, '_> {
         self.place(&mut name.clone(), Usage::Exclusive, context);
     }
 
-    fn visible(&self) -> Vec<Expr> {
-        self.0.visible_names()
+    fn within_reach(&self) -> Vec<Expr> {
+        self.0.within_reach()
     }
 
     fn trusts(&mut self, mac: &Macro) -> bool {

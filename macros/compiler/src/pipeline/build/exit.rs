@@ -9,6 +9,7 @@ use crate::order::ir::{LabelId, Mode};
 use crate::pipeline::facts::alike;
 use crate::pipeline::facts::effort::source_parts;
 use crate::pipeline::report::Code;
+use crate::pipeline::syntax::attributes::Attributes;
 use crate::pipeline::syntax::form::{Verb, call_of, spell_out};
 use crate::pipeline::syntax::names::{bare, hide, private};
 use crate::pipeline::syntax::path::{Hop, Path};
@@ -91,6 +92,8 @@ impl Builder<'_> {
         let at = Extent::of(&repeat.cond);
         let trip = |this: &mut Self| {
             let entry = this.bind(&[]);
+            let written = syn::Stmt::Expr(Expr::If(branch.clone()), None);
+            let is_inert = this.inertness(&written, &Attributes::default(), Want::Plain);
             let test = this.with(
                 |here| (here.at, here.position) = (at, Position::LoopCondition),
                 |this| this.branch(&branch, Want::Plain),
@@ -98,7 +101,7 @@ impl Builder<'_> {
             let tail = Some(Stmt {
                 at,
                 attributes: Default::default(),
-                is_inert: None,
+                is_inert,
                 kind: StmtKind::Expr(test, None),
             });
             Block {

@@ -12,10 +12,12 @@ use crate::pipeline::facts::effort::is_number_method;
 use crate::pipeline::facts::inert;
 use crate::pipeline::report::{Code, misplaced};
 use crate::pipeline::syntax::declarations::Declarations;
-use crate::pipeline::syntax::form::{Verb, any_part, is_assignment, method_of};
+use crate::pipeline::syntax::form::{
+    Verb, any_part, is_assignment, is_none, is_variant, method_of,
+};
 use crate::pipeline::syntax::macros::{self, Standard};
 use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, variable};
-use crate::pipeline::syntax::path::{self, Path, each_index};
+use crate::pipeline::syntax::path::{self, Mark, Path, each_index};
 use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
 use crate::pipeline::tree::{self, GapId, Hole, Hop, Host, How, Template, TypedHop, Use};
@@ -57,7 +59,7 @@ impl Builder<'_> {
         }
         let (outer, declarations) = (self.here, Declarations::within(&expr));
         self.enter_scope(declarations);
-        self.here.within.host_items |= declarations.has_items;
+        host.may_import = declarations.has_items || declarations.has_macros;
         let mut walk = Walk { builder: self, host, given: Vec::new(), refused: Vec::new() };
         walk.walk(&mut expr, usage, &Context::default());
         let (mut host, code) = (walk.host, expr.into_token_stream());
@@ -79,10 +81,13 @@ impl Builder<'_> {
             }
             other => (other, None),
         };
-        let is_coercion_site =
-            |part: &Expr| matches!(part, Expr::Array(_) | Expr::If(_) | Expr::Struct(_));
-        let may_coerce =
-            is_assigned || self.here.within.coercion || any_part(value, is_coercion_site);
+        // Rust may coerce a reference almost anywhere, which could run a user's `Deref`.
+        let is_alone = Path::of(Mark::of(value).map_or(&*value, |it| it.place)).is_some()
+            || matches!(value, Expr::Path(_));
+        let may_coerce = is_assigned || self.here.within.coercion || !is_alone;
+        if may_coerce {
+            host.constants = constants(value);
+        }
         let Some(inert::Confirmed { value: confirmed, paths, measured }) =
             inert::confirmed(self.facts, value)
         else {
@@ -110,6 +115,27 @@ impl Builder<'_> {
         host.plain = paths.iter().filter_map(plain).collect();
         host.is_inert = true;
     }
+}
+
+/// The constants that an expression has as values. Variants are left out, since they are no references.
+fn constants(value: &Expr) -> Vec<TokenStream> {
+    let (mut found, mut functions) = (Vec::new(), Vec::new());
+    any_part(value, |part| {
+        match part {
+            Expr::Call(call) => functions.push(std::ptr::from_ref(bare(&call.func))),
+            Expr::Path(path)
+                if variable(part).is_none()
+                    && !is_none(part)
+                    && !is_variant(path)
+                    && !functions.contains(&std::ptr::from_ref(part)) =>
+            {
+                found.push(path.to_token_stream())
+            }
+            _ => {}
+        }
+        false
+    });
+    found
 }
 
 struct Walk<'b, 'a> {
@@ -185,7 +211,7 @@ impl Walk<'_, '_> {
     fn is_length_free(&mut self, path: &Path, context: &Context) -> bool {
         let builder = &mut *self.builder;
         let (facts, (root, shape)) = (builder.facts, builder.facts.shape(path));
-        if builder.here.within.host_items || context.moved && facts.reference(path.base).is_none() {
+        if context.moved && facts.reference(path.base).is_none() {
             false
         } else if builder.holds_buffers(path.base) && facts.touches(path) {
             facts.has_free_len(path)
@@ -208,14 +234,22 @@ impl Walk<'_, '_> {
         };
         self.host.spared.push(path.base);
         let (is_len, mut list) = (call.method == "len", (*call.receiver).clone());
+        let mut check = None;
         // A range is a slice, whose own method comes first.
         if !path.indices().any(|index| self.builder.facts.is_range(index)) {
-            let method = if is_len { "len" } else { "is_empty" };
-            self.host.measured.push((method, typed(&path, expr)));
+            let (method, list) = (if is_len { "len" } else { "is_empty" }, typed(&path, expr));
+            if self.host.may_import {
+                check = Some(self.hole(Hole::Standard(method, list)));
+            } else {
+                self.host.measured.push((method, list));
+            }
         }
         each_index(&mut list, &mut |index| self.walk(index, Usage::Value, context));
         let span = hide(list.span());
-        let length = quote_spanned!(span=> __rt::len(&#list));
+        let mut length = quote_spanned!(span=> __rt::len(&#list));
+        if let Some(check) = check {
+            length = quote_spanned!(span=> __rt::second(#check, #length));
+        }
         *expr = Expr::Verbatim(if is_len { length } else { quote_spanned!(span=> (#length == 0)) });
         true
     }
@@ -374,8 +408,8 @@ impl Uses for Walk<'_, '_> {
         }
     }
 
-    fn visible(&self) -> Vec<Expr> {
-        self.builder.visible_names()
+    fn within_reach(&self) -> Vec<Expr> {
+        self.builder.within_reach()
     }
 
     fn trusts(&mut self, mac: &Macro) -> bool {

@@ -19,6 +19,8 @@ mod stale;
 mod statement;
 mod step;
 
+use std::collections::BTreeSet;
+
 use proc_macro2::Ident;
 use quote::ToTokens;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -55,6 +57,9 @@ pub struct Subject<'a> {
     pub facts: &'a Facts,
     /// The followed variables that keep the user's hygiene: see `syntax::visible`.
     pub visible: &'a FxHashSet<BindingId>,
+    /// A macro that is given a followed variable is taken for an expression, which rustc confirms. As a
+    /// statement, it could define another macro that names the variable.
+    pub macros_are_expressions: bool,
     /// The function has `#[allow(needless_sync)]`.
     pub may_be_needless: bool,
     /// The body may have attributes. Most have none, and looking in each statement is slow.
@@ -70,6 +75,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
     let mut builder = Builder {
         facts: subject.facts,
         visible: subject.visible,
+        macros_are_expressions: subject.macros_are_expressions,
         bindings: subject.bindings,
         has_attributes: subject.has_attributes,
         tracks_caller: subject.tracks_caller,
@@ -101,6 +107,7 @@ pub fn build(subject: Subject, trust: Trust) -> (Tree, Option<Trust>) {
 struct Builder<'a> {
     facts: &'a Facts,
     visible: &'a FxHashSet<BindingId>,
+    macros_are_expressions: bool,
     bindings: &'a [Binding],
     has_attributes: bool,
     tracks_caller: bool,
@@ -134,6 +141,8 @@ struct Known {
     live: FxHashSet<BindingId>,
     /// The visible variables whose blocks have ended.
     ended: FxHashSet<BindingId>,
+    /// The variables that earlier statements of the open blocks have given to macros.
+    leaked: Vec<BindingId>,
     /// The variables that were given events by value.
     own_events: FxHashSet<BindingId>,
     /// The ranges whose ends the proof has kept, and whether each is a `Chunk`.
@@ -181,8 +190,7 @@ struct Within {
     result: bool,
     /// Host code under `#[cfg]`, whose fields may not exist.
     conditional: bool,
-    /// Host code with items of its own, such as a trait with another `len`.
-    host_items: bool,
+
     /// The value of a `let` that has a type or several branches, which Rust may coerce.
     coercion: bool,
 }
@@ -282,8 +290,12 @@ impl Builder<'_> {
         here
     }
 
-    fn visible_names(&self) -> Vec<syn::Expr> {
-        let names = self.visible_here().into_iter().map(|id| self.name(id));
+    /// The variables that a macro here could name without being given them.
+    fn within_reach(&self) -> Vec<syn::Expr> {
+        let ids = BTreeSet::from_iter(
+            self.visible_here().into_iter().chain(self.known.leaked.iter().copied()),
+        );
+        let names = ids.into_iter().map(|id| self.name(id));
         names.map(|name| syn::parse_quote!(#name)).collect()
     }
 

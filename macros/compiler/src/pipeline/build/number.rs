@@ -109,7 +109,7 @@ impl Builder<'_> {
                     && (self.facts.numbers.contains_key(&id) || self.trusts(Trust::Types))
             }
             _ if self.chunk_part(expr).is_some() => true,
-            Term::Length(..) if self.here.within.host_items => false,
+
             Term::Length(path, _) if self.fixed_len(&path).is_some() => true,
             Term::Length(path, _) if self.facts.has_free_len(&path) => {
                 self.holds_buffers(path.base)

@@ -38,7 +38,7 @@ impl Builder<'_> {
     ) -> Block {
         let outer = self.here;
         self.enter_scope(Declarations::of(written));
-        let older = self.visible_here();
+        let (older, leaked) = (self.visible_here(), self.known.leaked.len());
         let entry = self.bind(patterns);
         let (mut stmts, mut tail) = (Vec::new(), None);
         for (at, stmt) in written.iter().enumerate() {
@@ -55,6 +55,7 @@ impl Builder<'_> {
         }
         let own = self.visible_here().into_iter().filter(|id| !older.contains(id));
         self.known.ended.extend(own);
+        self.known.leaked.truncate(leaked);
         self.here = outer;
         let (closing_brace, braces) = (braces.span.close(), braces.span.join());
         Block { braces, closing_brace, entry, stmts, tail, close: self.gap() }
@@ -140,11 +141,32 @@ impl Builder<'_> {
             |here| here.within.conditional |= attributes.is_conditional,
             |this| this.plain_host(&invocation),
         );
+        let leaks = self.leaks(&stmt.mac);
+        let is_expression = self.macros_are_expressions && !leaks.is_empty();
+        if !is_expression {
+            self.tables.has_leaks |= !leaks.is_empty();
+            self.known.leaked.extend(leaks);
+        }
         StmtKind::InPlace {
             host,
+            is_expression,
             may_shadow,
             keeps: keeps.into_iter().map(|id| self.name(id)).collect(),
         }
+    }
+
+    /// The variables among a macro's arguments that the proof must see each later use of. The macro
+    /// could put their names in another that it defines.
+    fn leaks(&self, mac: &syn::Macro) -> Vec<BindingId> {
+        let is_fixed = |id: &BindingId| {
+            !self.is_changeable(*id)
+                && (self.facts.numbers.contains_key(id)
+                    || self.facts.flags.contains(id)
+                    || self.facts.reference(*id) == Some(false))
+        };
+        let mut named = mentions(&mac.tokens);
+        named.retain(|id| self.holds_buffers(*id) || self.follows(*id) && !is_fixed(id));
+        named
     }
 
     fn let_statement(&mut self, local: &syn::Local, attributes: &Attributes) -> StmtKind {
@@ -169,7 +191,12 @@ impl Builder<'_> {
             let (pattern, refusal) =
                 (&local.pat, self.refuse(Code::Unsupported, local, CONDITIONAL));
             let code = tree::Expr::Refused(refusal).within(|hole| quote!(let #pattern = #hole));
-            return StmtKind::InPlace { host: code, may_shadow: Vec::new(), keeps: Vec::new() };
+            return StmtKind::InPlace {
+                host: code,
+                is_expression: false,
+                may_shadow: Vec::new(),
+                keeps: Vec::new(),
+            };
         }
         let whole: Expr = syn::parse_quote!({ #local });
         let host = self.anchored(&[(&whole, Usage::Value)], &[&whole], |this| {
@@ -183,7 +210,7 @@ impl Builder<'_> {
             }
             tree::Expr::Host(host)
         });
-        StmtKind::InPlace { host, may_shadow: Vec::new(), keeps: Vec::new() }
+        StmtKind::InPlace { host, is_expression: false, may_shadow: Vec::new(), keeps: Vec::new() }
     }
 
     fn attributed(&mut self, expr: &Expr, attributes: &Attributes, want: Want) -> tree::Expr {

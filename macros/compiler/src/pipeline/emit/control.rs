@@ -106,8 +106,11 @@ impl Emitter<'_> {
                     false => quote!(#before #attributes { #value #semicolon }; #after),
                 }
             }
-            StmtKind::InPlace { host, keeps, .. } => {
-                let Parts { before, value, after } = self.parts(host);
+            StmtKind::InPlace { host, is_expression, keeps, .. } => {
+                let Parts { before, mut value, after } = self.parts(host);
+                if *is_expression {
+                    value = quote_spanned!(hide(stmt.at.start)=> #[allow(semicolon_in_expressions_from_macros)] (#value));
+                }
                 // A macro's body names the variables of the place where it is defined.
                 let olds: Vec<_> = keeps.iter().map(|_| self.fresh_name("old_variable")).collect();
                 let check = |(name, old): (&Ident, &Ident)| {

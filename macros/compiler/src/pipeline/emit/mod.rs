@@ -245,15 +245,36 @@ impl Emitter<'_> {
     fn host(&mut self, host: &Host) -> TokenStream {
         host.plain.iter().for_each(|path| self.require_plain(path));
         host.measured.iter().for_each(|(method, list)| self.require_standard_of(method, list));
-        let hole = |hole: &Hole| match hole {
+        for constant in &host.constants {
+            let span = Extent::of(constant).start;
+            self.prelude
+                .extend(quote_spanned!(span=> __rt::require!(has_fields, Parameter, #constant);));
+        }
+        let hole = |hole: &Hole| {
+            if !host.may_import {
+                return self.hole(host, hole);
+            }
+            let outer = std::mem::take(&mut self.standard);
+            let (prelude, code) = self.apart(|this| this.hole(host, hole));
+            self.standard = outer;
+            preceded_by(&prelude, code)
+        };
+        host.code.fill(&host.holes.iter().map(hole).collect::<Vec<_>>())
+    }
+
+    fn hole(&mut self, host: &Host, hole: &Hole) -> TokenStream {
+        match hole {
+            Hole::Standard(method, list) => {
+                self.require_standard_of(method, list);
+                quote!(())
+            }
             Hole::Index { of, hop } => self.host_index(&host.uses[*of].place.hops[*hop]),
             Hole::Maybe(part, after) | Hole::Once(part, after) => {
                 let part = followed_by(self.expr(part), &self.gap(*after));
                 quote!((#part))
             }
             Hole::Refused(refusal) => self.refused(*refusal),
-        };
-        host.code.fill(&host.holes.iter().map(hole).collect::<Vec<_>>())
+        }
     }
 
     fn definition(&mut self, definition: &Definition) -> TokenStream {
@@ -303,7 +324,10 @@ impl Emitter<'_> {
             Definition::Pick { choice, streams, .. } => {
                 let (choice, streams) =
                     (self.expr(choice), Vec::from_iter(streams.iter().map(|it| self.stream(it))));
-                quote!(__rt::pick(#choice, [#(#streams),*]))
+                // Only the stream that is picked is looked up, since another's index may be out of bounds.
+                let numbers =
+                    (0..streams.len().saturating_sub(1)).map(|it| quote!(#it)).chain([quote!(_)]);
+                quote!(match (#choice) { #(#numbers => __rt::picked(#streams),)* })
             }
             Definition::Buffers(_, allocation) => self.allocation(allocation),
         }

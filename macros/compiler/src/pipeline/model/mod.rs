@@ -347,7 +347,7 @@ impl Modeller<'_> {
                     self.expr(part, &Destination::Plain);
                     follow(self, *after, runs);
                 }
-                Hole::Index { .. } | Hole::Refused(_) => {}
+                Hole::Index { .. } | Hole::Standard(..) | Hole::Refused(_) => {}
             }
         }
     }

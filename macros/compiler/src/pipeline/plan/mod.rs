@@ -46,6 +46,13 @@ pub struct Cost {
     waits: usize,
 }
 
+impl Cost {
+    /// The part of it that may keep a program from compiling.
+    pub fn of_errors(self) -> Self {
+        Self { waits: 0, ..self }
+    }
+}
+
 pub fn draft(
     mut tree: Tree,
     facts: &Facts,

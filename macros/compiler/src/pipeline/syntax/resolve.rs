@@ -1,17 +1,19 @@
 //! Follows Rust's scopes, to tag each use of a variable with the variable that it means.
 
-use proc_macro2::{Ident, Spacing, TokenStream, TokenTree};
-use quote::{ToTokens, quote_spanned};
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, Spacing, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use rustc_hash::FxHashMap;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Macro, Member, Pat};
+use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Macro, Member, Pat, Stmt};
 
 use super::declarations::Declarations;
 use super::macros;
 use super::names::{
     Binding, BindingId, TAG, binding_of, each_ident, is_cfg, mentions, regroup, untagged,
 };
-use super::restore::{CAPTURES, UNSHADOWED};
+use super::restore::{CAPTURES, OUT_OF_REACH, UNSHADOWED};
 
 pub struct Resolution {
     pub bindings: Vec<Binding>,
@@ -113,14 +115,28 @@ impl Resolver {
     }
 
     fn obscure(&mut self, tokens: TokenStream) {
+        self.named_by(tokens).into_iter().for_each(|id| self.bindings[id.0].obscured = true);
+    }
+
+    /// The marker that goes before a statement, if that defines a macro which may name variables.
+    fn before_definition(&self, stmt: &Stmt) -> Option<Stmt> {
+        let Stmt::Item(Item::Macro(definition)) = stmt else { return None };
+        let mut named = self.named_by(definition.mac.tokens.clone());
+        named.retain(|id| self.bindings[id.0].name != "self");
+        if named.is_empty() || self.is_verbatim {
+            return None;
+        }
+        let (marker, ids) =
+            (Ident::new(OUT_OF_REACH, Span::call_site()), named.iter().map(|id| id.0));
+        Some(Stmt::Item(Item::Verbatim(quote!(#marker! { #(#ids)* }))))
+    }
+
+    /// The variables that tokens of unknown grammar may name.
+    fn named_by(&self, tokens: TokenStream) -> BTreeSet<BindingId> {
         let mut names = Vec::new();
         macros::captures(tokens.clone(), &mut names);
         each_ident(tokens, &mut |ident| names.push((untagged(ident), ident.span())));
-        for (name, _) in names {
-            if let Some(id) = self.lookup(&name) {
-                self.bindings[id.0].obscured = true;
-            }
-        }
+        names.iter().filter_map(|(name, _)| self.lookup(name)).collect()
     }
 
     /// Tags whatever could be a variable in tokens of unknown grammar.
@@ -244,14 +260,20 @@ fn is_other_name(tokens: &[TokenTree], at: usize) -> bool {
 impl VisitMut for Resolver {
     fn visit_block_mut(&mut self, block: &mut Block) {
         let known = self.bindings.len();
-        self.scoped(|this| block.stmts.iter_mut().for_each(|stmt| this.visit_stmt_mut(stmt)));
+        self.scoped(|this| {
+            for mut stmt in std::mem::take(&mut block.stmts) {
+                block.stmts.extend(this.before_definition(&stmt));
+                this.visit_stmt_mut(&mut stmt);
+                block.stmts.push(stmt);
+            }
+        });
         let Declarations { has_items, has_macros } = Declarations::of(&block.stmts);
         if !self.is_verbatim && (has_items || has_macros) {
             let mut outer: Vec<_> = mentions(block).into_iter().map(|id| id.0).collect();
             outer.retain(|id| *id < known && self.bindings[*id].name != "self");
             outer.sort_unstable();
             outer.dedup();
-            let marker = Ident::new(UNSHADOWED, proc_macro2::Span::call_site());
+            let marker = Ident::new(UNSHADOWED, Span::call_site());
             if !outer.is_empty() {
                 block.stmts.insert(0, syn::parse_quote!(const _: () = #marker!(#(#outer)*);));
             }

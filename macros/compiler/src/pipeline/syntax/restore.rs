@@ -11,6 +11,8 @@ use super::verbatim::{Originals, is_call, is_quoted};
 pub const CAPTURES: &str = "captures__gp_";
 /// `UNSHADOWED!(3 5)` starts a block that may have items, which must not take those variables' names.
 pub const UNSHADOWED: &str = "unshadowed__gp_";
+/// `OUT_OF_REACH! { 3 5 }` comes before the definition of a macro that names those variables.
+pub const OUT_OF_REACH: &str = "out_of_reach__gp_";
 /// Stands for the absolute path of the run time's hidden module.
 pub const RUN_TIME: &str = "__rt";
 
@@ -66,10 +68,11 @@ impl Restorer<'_> {
                         restored.push(token);
                     }
                 }
-                CAPTURES | UNSHADOWED => {
+                CAPTURES | OUT_OF_REACH | UNSHADOWED => {
                     let Some(TokenTree::Group(arguments)) = tokens.nth(1) else { continue };
                     match word.as_str() {
                         CAPTURES => restored.extend(self.format_string(&arguments)),
+                        OUT_OF_REACH => restored.extend(self.out_of_reach(&arguments)),
                         _ => restored.extend(self.unshadowed(&arguments)),
                     }
                 }
@@ -126,12 +129,27 @@ impl Restorer<'_> {
         Some(if captures_hidden { hidden(string) } else { string })
     }
 
+    /// Variables that no code can use, for a macro to find in place of the hidden ones. It could
+    /// otherwise find a function of the same name.
+    fn out_of_reach(&self, arguments: &Group) -> TokenStream {
+        let names = ids(arguments)
+            .filter(|id| self.hidden.contains(id))
+            .map(|id| &self.bindings[id.0].name);
+        quote!(#(#[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)] let #names: ::gpu_pipeline::__private::PassItToTheMacro;)*)
+    }
+
     /// A constant expression that compiles only if no constant or static in scope has a hidden
     /// variable's name. No hygiene hides those, and an import or a derive can bring one in unseen.
     fn unshadowed(&self, arguments: &Group) -> TokenStream {
-        let number = |token: TokenTree| token.to_string().trim_end_matches("usize").parse().ok();
-        let ids = arguments.stream().into_iter().filter_map(number).map(BindingId);
-        let names = ids.filter(|id| self.followed.contains(id)).map(|id| &self.bindings[id.0].name);
+        let names = ids(arguments)
+            .filter(|id| self.followed.contains(id))
+            .map(|id| &self.bindings[id.0].name);
         quote!({ #(#[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)] let #names @ () = ();)* })
     }
+}
+
+/// The variables that a marker lists by their numbers.
+fn ids(arguments: &Group) -> impl Iterator<Item = BindingId> {
+    let number = |token: TokenTree| token.to_string().trim_end_matches("usize").parse().ok();
+    arguments.stream().into_iter().filter_map(number).map(BindingId)
 }

@@ -57,7 +57,7 @@ pub trait Uses: Sized {
     fn trusts(&mut self, mac: &Macro) -> bool;
 
     /// The variables that a macro could name though it is not given them.
-    fn visible(&self) -> Vec<Expr>;
+    fn within_reach(&self) -> Vec<Expr>;
 
     /// May deal with any expression first. Returns whether it has.
     fn intercept(&mut self, _: &mut Expr, _: &Context) -> bool {
@@ -204,7 +204,7 @@ fn arguments(uses: &mut impl Uses, mac: &mut Macro, context: &Context) -> bool {
     let Some((standard, mut list)) = standard.and_then(|it| Some((it, macros::arguments(mac)?)))
     else {
         tokens(uses, &mac.tokens, context);
-        uses.visible().iter().for_each(|name| uses.token(name, context));
+        uses.within_reach().iter().for_each(|name| uses.token(name, context));
         return false;
     };
     let name = mac.path.segments.last().map(|it| it.ident.to_string()).unwrap_or_default();

@@ -51,6 +51,8 @@ pub enum StmtKind {
     /// or a `let` under `#[cfg]`.
     InPlace {
         host: Expr,
+        /// The proof takes it to declare nothing after all, which rustc confirms.
+        is_expression: bool,
         /// The followed values that it may shadow until the block ends.
         may_shadow: Vec<BindingId>,
         /// The variables that the proof takes it not to shadow, which is checked when it runs.

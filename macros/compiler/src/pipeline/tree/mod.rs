@@ -86,6 +86,8 @@ pub struct Tables {
     pub auto_gpu: Option<usize>,
     /// Some macro could hide a `return`.
     pub may_hide_return: bool,
+    /// Some macro could define another, which names a followed variable.
+    pub has_leaks: bool,
     /// The variables that are given to a macro which may print its arguments' text.
     pub shown: Vec<BindingId>,
     pub refusals: Vec<Refused>,
@@ -313,6 +315,10 @@ pub struct Host {
     pub plain: Vec<TypedPath>,
     /// The lists whose `len` or `is_empty` it takes for the standard one.
     pub measured: Vec<(&'static str, TypedPath)>,
+    /// Constants that rustc must confirm to be no references to a type with `Deref`.
+    pub constants: Vec<TokenStream>,
+    /// A block within it may bring a trait into scope, so rustc is asked about methods where they stand.
+    pub may_import: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -326,6 +332,8 @@ pub enum Hole {
     Maybe(Expr, GapId),
     /// A command that is reached exactly once, unless the function leaves first.
     Once(Expr, GapId),
+    /// Has rustc confirm that this method of a list is the standard one.
+    Standard(&'static str, TypedPath),
     Refused(usize),
 }
 

@@ -68,7 +68,25 @@ impl Layer {
     }
 
     #[gpu_pipeline]
-    fn untaken(&self, gpu: &Gpu, go: &Device<u32>, x: &mut Device<u32>, zero: usize) -> Result<()> {
+    fn scan(&self, gpu: &Gpu, x: &mut Device<u32>, sizes: &[u32]) -> Result<()> {
+        let s = gpu.stream();
+        let mut at = 0usize;
+        while sizes[at] != 0 {
+            s.fill(&mut x, 1);
+            at += 1;
+        }
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn untaken(
+        &self,
+        gpu: &Gpu,
+        go: &Device<u32>,
+        x: &mut Device<u32>,
+        zero: usize,
+        sizes: &[u32],
+    ) -> Result<()> {
         let s = gpu.stream();
         if s.test(&go) {
             s.run(self.divide(gpu, &mut x, zero));
@@ -78,6 +96,9 @@ impl Layer {
         }
         if s.test(&go) {
             s.run(self.divide(gpu, &mut x, zero - 1));
+        }
+        if s.test(&go) {
+            s.run(self.scan(gpu, &mut x, sizes));
         }
         Ok(())
     }
@@ -93,7 +114,7 @@ fn nothing_panics() -> Result<()> {
     }));
     let mut x = gpu.upload(&[7])?;
     untaken(&gpu, &gpu.zeros(1)?, &mut x, (&[], &[]), (0, 5, i32::MIN, f32::NAN))?;
-    Layer { steps: Vec::new() }.untaken(&gpu, &gpu.zeros(1)?, &mut x, 0)?;
+    Layer { steps: Vec::new() }.untaken(&gpu, &gpu.zeros(1)?, &mut x, 0, &[1, 2])?;
     assert!(!HAS_RUN.load(Ordering::Relaxed));
     assert_eq!(x.to_vec()?, [7]);
     Ok(())

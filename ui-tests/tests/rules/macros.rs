@@ -26,14 +26,14 @@ macro_rules! rival {
                 7
             }
         }
-        impl<T> Seven for Vec<T> {}
+        impl Seven for [u32; 4] {}
     };
 }
 
 #[gpu_pipeline]
 fn measured_beside_a_trait(gpu: &Gpu, x: &D) -> Result<usize> {
     let s = gpu.stream();
-    let mut list = vec![0u32; 4];
+    let mut list = [0u32; 4];
     s.copy(&x, &mut list);
     let len = usize::from({
         rival!(); //-

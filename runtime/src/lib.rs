@@ -103,6 +103,13 @@ pub mod prelude {
     pub use crate::{atomic, block, thread, warp};
 }
 
+/// The names that rustc's messages use for what the macros' output needs. Nothing here is stable.
+#[cfg_attr(doc, doc(hidden))]
+pub mod __shown {
+    pub use crate::interop::foreign::expansion::captured as a_library_call_in_a_graph;
+    pub use crate::proof::shown::*;
+}
+
 /// What the macros' output needs. Nothing here is stable.
 #[doc(hidden)]
 pub mod __private {

@@ -5,7 +5,7 @@
 //! each that ends with `//-` is gone.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 fn twin(source: &str) -> String {
     let kept = source.lines().filter(|line| !line.ends_with("//-"));
@@ -31,19 +31,43 @@ fn faults_are_rejected_and_their_twins_compile() {
     }
 }
 
+/// Whether a word of a message is a path through a module of the library, or a name that is hidden.
+fn is_internal(word: &str) -> bool {
+    let is_through_module =
+        |rest: &str| rest.starts_with(char::is_lowercase) && rest.contains("::");
+    let mut paths =
+        ["gpu_pipeline::", "$crate::"].into_iter().flat_map(|it| word.split(it).skip(1));
+    word.contains("__") && word.contains(char::is_alphabetic) || paths.any(is_through_module)
+}
+
+/// The recorded messages about pipelines, each with its file.
+fn messages() -> impl Iterator<Item = (PathBuf, String)> {
+    let folders = ["tests/rules", "tests/mistakes", "tests/interop"];
+    let files =
+        folders.into_iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path());
+    files
+        .filter(|path| path.extension().is_some_and(|extension| extension == "stderr"))
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+}
+
 #[test]
-fn no_message_of_the_macros_names_anything_that_it_generated() {
-    for entry in fs::read_dir("tests/rules").unwrap() {
-        let path = entry.unwrap().path();
-        if path.extension().is_some_and(|extension| extension == "stderr") {
-            let text = fs::read_to_string(&path).unwrap();
-            let is_ours = |line: &&str| line.starts_with("error") && line.contains(": [");
-            for headline in text.lines().filter(is_ours) {
-                assert!(!headline.contains("__"), "{headline}");
-            }
-            for generated in ["__gp_", "no_companion", "no_out_parameter"] {
-                assert!(!text.contains(generated), "{}", path.display());
-            }
+fn no_message_names_a_hidden_item_or_a_module_of_the_library() {
+    assert!(is_internal("gpu_pipeline::proof::lend::Mapped") && !is_internal("gpu_pipeline::Gpu"));
+    for (path, text) in messages() {
+        let is_quoted_source = |line: &&str| line.trim_start().starts_with(char::is_numeric);
+        let mut words = (text.lines().filter(|line| !is_quoted_source(line)))
+            .flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && !"_:$".contains(it)));
+        assert_eq!(words.find(|word| is_internal(word)), None, "{}", path.display());
+    }
+}
+
+#[test]
+fn no_refusal_points_only_at_the_attribute() {
+    for (path, text) in messages() {
+        for lines in Vec::from_iter(text.lines()).windows(5) {
+            let is_refusal = lines[0].starts_with("error") && lines[0].contains(": [");
+            let is_at_attribute = lines[3].ends_with("#[gpu_pipeline]") && lines[4].contains('^');
+            assert!(!(is_refusal && is_at_attribute), "{}: {}", path.display(), lines[0]);
         }
     }
 }

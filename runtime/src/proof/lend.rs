@@ -174,7 +174,10 @@ impl Mapped for side::Pinned {}
 #[diagnostic::do_not_recommend]
 impl Mapped for side::Frozen {}
 
-#[diagnostic::on_unimplemented(message = "[unsupported] frozen memory cannot be written")]
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] frozen memory cannot be written",
+    label = "write to a `Pinned`"
+)]
 pub trait Writable {}
 #[diagnostic::do_not_recommend]
 impl Writable for side::Device {}
@@ -183,7 +186,10 @@ impl Writable for side::Pinned {}
 #[diagnostic::do_not_recommend]
 impl Writable for side::Pageable {}
 
-#[diagnostic::on_unimplemented(message = "[unsupported] this must be a `Device` buffer")]
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] this must be a `Device` buffer",
+    label = "copy it to one, or read it on the host"
+)]
 pub trait OnDevice {}
 #[diagnostic::do_not_recommend]
 impl OnDevice for side::Device {}

@@ -120,7 +120,7 @@ pub fn require_companion<Takes: Recordable, Returns>(_: Companion<Takes, Returns
 /// The [`Companion`] of the method that `$receiver.$method(..)` or `Self::$method(..)` calls.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_companion {
+macro_rules! check_callee {
     (@find $companion:ident, $probe:expr, |$receiver:ident, $found:ident| $check:block) => {{
         #[allow(unreachable_code, unused, non_snake_case, clippy::all, clippy::pedantic)]
         let found = if false {
@@ -144,14 +144,14 @@ macro_rules! __gpu_pipeline_companion {
         found
     }};
     ($companion:ident, type $owner:ty) => {
-        $crate::__private::companion!(
+        $crate::check_callee!(
             @find $companion,
             $crate::__private::Parameter::inferred::<&$owner>(),
             |receiver, found| {}
         )
     };
     ($companion:ident, $method:ident, $place:expr) => {
-        $crate::__private::companion!(
+        $crate::check_callee!(
             @find $companion,
             $crate::__private::Parameter::probe(&$place),
             |receiver, found| {
@@ -174,5 +174,3 @@ macro_rules! __gpu_pipeline_companion {
         )
     };
 }
-
-pub use __gpu_pipeline_companion as companion;

@@ -16,6 +16,7 @@ mod probe;
 pub mod require;
 mod rivals;
 mod scalar;
+pub(crate) mod shown;
 mod slices;
 mod typed;
 mod whole;
@@ -30,12 +31,10 @@ pub use lend::{
 };
 pub use making::*;
 pub use method::{
-    Companion, Direct, Exclusive, Shared, Unsized, companion, is_recordable_method,
-    require_companion,
+    Companion, Direct, Exclusive, Shared, Unsized, is_recordable_method, require_companion,
 };
 pub use number::*;
 pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
-pub use rivals::standard;
 pub use scalar::*;
 pub use slices::*;
 pub use typed::*;
@@ -128,7 +127,7 @@ macro_rules! __gpu_pipeline_types {
 /// Requires one answer of a [`Probe`] for the type of a place, behind up to three pointers.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_require {
+macro_rules! check_type {
     (is_shared, $variable:expr) => {
         $crate::__private::types! {
             let probe = $crate::__private::Local::probe(&$variable);
@@ -278,7 +277,7 @@ macro_rules! __gpu_pipeline_is_variant {
 /// Requires that a place holds no borrow, apart from being one itself if its rule allows that.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_unborrowed {
+macro_rules! check_no_borrow {
     ($rule:ident, $place:expr) => {{
         #[allow(unused_imports)]
         use $crate::__private::Probing as _;
@@ -290,8 +289,7 @@ pub use {
     __gpu_pipeline_ask as ask, __gpu_pipeline_inspect as inspect,
     __gpu_pipeline_is_passable as is_passable, __gpu_pipeline_is_variant as is_variant,
     __gpu_pipeline_probe as probe, __gpu_pipeline_refers as refers,
-    __gpu_pipeline_require as require, __gpu_pipeline_side_of as side_of,
-    __gpu_pipeline_types as types, __gpu_pipeline_unborrowed as unborrowed,
+    __gpu_pipeline_side_of as side_of, __gpu_pipeline_types as types,
 };
 
 /// Frees a reference from its borrow, so that two elements of one list can be passed together.

@@ -282,7 +282,8 @@ impl<Rule, T: ?Sized> Probe<Rule, T> {
 }
 
 #[diagnostic::on_unimplemented(
-    message = "[escape] `swap` renames two values of one type, but these are `{T}` and `{Self}`"
+    message = "[escape] `swap` renames two values of one type, but these are `{T}` and `{Self}`",
+    label = "reach what a pointer holds with `*`"
 )]
 pub trait Same<T: ?Sized> {}
 

@@ -53,7 +53,7 @@ impl<Rule, T: Collection + ?Sized> Probe<Rule, T> {
 /// Requires that a call of a list's method is one of the standard library's.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __gpu_pipeline_standard {
+macro_rules! check_method {
     (@declare swap) => { fn swap(self, _: ::core::primitive::usize, _: ::core::primitive::usize) {} };
     (@declare chunks) => { fn chunks(self, _: ::core::primitive::usize) {} };
     (@declare chunks_mut) => { fn chunks_mut(self, _: ::core::primitive::usize) {} };
@@ -63,15 +63,15 @@ macro_rules! __gpu_pipeline_standard {
             // rustc's error prints this trait's path, so it is local, and its name is the advice.
             #[allow(dead_code)]
             trait RenameTheOtherMethod: ::core::marker::Sized {
-                $crate::__private::standard!(@declare $method);
+                $crate::check_method!(@declare $method);
             }
             impl<AnyList> RenameTheOtherMethod for AnyList {}
             let probe = $crate::__private::Parameter::probe(&$list);
-            $crate::__private::standard!(@probe, $method $arguments);
+            $crate::check_method!(@probe, $method $arguments);
             let probe = probe.peel();
-            $crate::__private::standard!(@probe, $method $arguments);
+            $crate::check_method!(@probe, $method $arguments);
             let probe = probe.peel();
-            $crate::__private::standard!(@probe, $method $arguments);
+            $crate::check_method!(@probe, $method $arguments);
             let _ = probe.peel().sliced().borrowed().0.$method $arguments;
         }
     };
@@ -81,5 +81,3 @@ macro_rules! __gpu_pipeline_standard {
         let _ = $probe.borrowed().1.$method $arguments;
     };
 }
-
-pub use __gpu_pipeline_standard as standard;

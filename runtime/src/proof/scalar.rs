@@ -234,7 +234,7 @@ pub fn grid(grid: Grid) -> Grid {
 
 #[diagnostic::on_unimplemented(
     message = "[unsupported] this body stays on the device, so its values must be `Copy`, and this is `{Self}`",
-    label = "its destructor would run once, however often the body does"
+    label = "its destructor would run once, however often the body does; make it before the test"
 )]
 pub trait Plain {}
 #[diagnostic::do_not_recommend]
@@ -261,10 +261,13 @@ pub fn copied<T: Plain>(value: T) -> T {
 }
 
 #[diagnostic::on_unimplemented(
-    message = "[unsupported] this body stays on the device, so it can clone only a range, and this is `{Self}`"
+    message = "[unsupported] this body stays on the device, so it can clone only a range, and this is `{Self}`",
+    label = "clone it before the test"
 )]
 pub trait PlainRange: Clone {}
+#[diagnostic::do_not_recommend]
 impl PlainRange for Range<usize> {}
+#[diagnostic::do_not_recommend]
 impl PlainRange for Chunk {}
 
 /// `range.clone()`.

@@ -62,7 +62,7 @@ pub fn len<L: Length + ?Sized>(list: &L) -> usize {
 /// An index into a list.
 #[diagnostic::on_unimplemented(
     message = "[unsupported] the proof takes this for an element's index, but it is `{Self}`",
-    label = "for a range, write its ends: `x[r.start..r.end]`"
+    label = "cast a number with `as usize`; for a range, write its ends: `x[r.start..r.end]`"
 )]
 pub trait Position {
     fn position(self) -> usize;

@@ -137,7 +137,7 @@ impl<T: NoUninit + Send + Sync> Plain for T {}
 /// Its methods are unsafe: the next argument must have been added with that kind and type.
 pub struct Words<'w>(&'w [u64]);
 
-#[allow(clippy::missing_safety_doc, reason = "the type's documentation has it")]
+#[allow(missing_docs, clippy::missing_safety_doc, reason = "the type's documentation has it")]
 impl<'w> Words<'w> {
     pub(crate) fn take(&mut self, count: usize) -> &'w [u64] {
         self.0.split_off(..count).expect("a call has the arguments that it reads")

@@ -13,7 +13,7 @@ use crate::pipeline::facts::effects::{is_passable, is_reference};
 use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
-use crate::pipeline::syntax::names::{bare, mentions, private, variable};
+use crate::pipeline::syntax::names::{bare, mentions, placed, private, variable};
 use crate::pipeline::syntax::path::{self, Mark, Path};
 use crate::pipeline::syntax::text::text;
 use crate::pipeline::tree::{
@@ -239,6 +239,7 @@ impl Builder<'_> {
             }
             let hole = push(arguments, argument);
             holes.push(if must_be_value {
+                let hole = placed(written.span(), &hole);
                 quote_spanned!(written.span()=> __rt::by_value(#hole))
             } else {
                 hole
@@ -356,7 +357,8 @@ impl Builder<'_> {
                 let reference = self.reference(place, mutable, Role::Reference(position));
                 holes.push(push(&mut step.arguments, reference));
             } else if self.facts.seems_number(argument) {
-                let hole = push(&mut step.arguments, self.scalar(argument));
+                let hole =
+                    placed(argument.span(), &push(&mut step.arguments, self.scalar(argument)));
                 holes.push(quote_spanned!(argument.span()=> __rt::unmarked(#hole)));
             } else {
                 // It is host code, like an argument of a plain call. Only in place does it keep its

@@ -6,7 +6,7 @@ use syn::Lifetime;
 
 use super::{Emitter, Parts, call, followed_by, handles, places};
 use crate::order::ir::LabelId;
-use crate::pipeline::syntax::names::{hide, private};
+use crate::pipeline::syntax::names::{hide, placed, private};
 use crate::pipeline::syntax::source::Adaptor;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
@@ -165,7 +165,9 @@ impl Emitter<'_> {
                     if alias.shared { "is_shared" } else { "is_reference" },
                     name.span(),
                 );
-                code.extend(quote_spanned!(name.span()=> __rt::require!(#question, #name);));
+                code.extend(
+                    quote_spanned!(name.span()=> ::gpu_pipeline::check_type!(#question, #name);),
+                );
             }
         }
         code.extend(self.gap(binds.gap));
@@ -392,7 +394,8 @@ impl Emitter<'_> {
                 self.require_standard_of(list_method(false, *is_exclusive), typed);
                 let ((function, _), list) =
                     (iter("iter", *is_exclusive, typed.at.start), self.host(list));
-                quote!(#function(#list))
+                let list = placed(typed.at.start, &list);
+                quote_spanned!(typed.at.start=> #function(#list))
             }
             Items::Handles { ring, visit, .. } => {
                 let (span, code, pool) =

@@ -7,7 +7,7 @@ use super::Emitter;
 use super::sequence::Sequence;
 use crate::order::ir::Operator;
 use crate::pipeline::syntax::form::{Function, Verb};
-use crate::pipeline::syntax::names::{BindingId, private, untagged};
+use crate::pipeline::syntax::names::{BindingId, hide, private, untagged};
 use crate::pipeline::tree::{
     Allocation, Events, Gpu, Handle, Length, Method, Number, NumberKind, Open,
 };
@@ -74,7 +74,7 @@ impl Emitter<'_> {
     pub(super) fn handle(&mut self, handle: &Handle) -> TokenStream {
         let mut code = handle.name.to_token_stream();
         for _ in 0..handle.derefs {
-            code = quote!((*#code));
+            code = quote_spanned!(hide(handle.name.span())=> (*#code));
         }
         for (index, length) in &handle.indices {
             let (span, position, name) = (index.span, self.number(index), untagged(&handle.name));

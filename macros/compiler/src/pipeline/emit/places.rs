@@ -9,7 +9,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use super::sequence::Sequence;
 use super::{Emitter, followed_by};
 use crate::pipeline::syntax::alias::Take;
-use crate::pipeline::syntax::names::{BindingId, hide, private};
+use crate::pipeline::syntax::names::{BindingId, hide, placed, private};
 use crate::pipeline::syntax::source::Borrow;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
@@ -66,7 +66,7 @@ impl Written {
     /// Goes to an element, for its type alone.
     pub fn push_element(&mut self) {
         let typed = &self.typed;
-        self.step(TokenStream::new(), quote!(#typed[0]));
+        self.step(TokenStream::new(), quote_spanned!(hide(self.at.start)=> #typed[0]));
     }
 }
 
@@ -125,7 +125,7 @@ impl Emitter<'_> {
                     written.last_index = match sequence.as_deref_mut() {
                         Some(sequence) => {
                             // The index may change the list, so it comes first.
-                            let position = self.hold(sequence, position);
+                            let position = placed(index.span, &self.hold(sequence, position));
                             self.hold_derived(sequence, &quote_spanned!(index.span=> __rt::within(#position, #code.len(), #list)?))
                         }
                         None if self.is_recorded => {
@@ -135,7 +135,10 @@ impl Emitter<'_> {
                         None => quote_spanned!(hide(index.span)=> __rt::position(#position)),
                     };
                     let position = &written.last_index;
-                    written.step(quote_spanned!(span=> #code[#position]), quote!(#typed[0]));
+                    written.step(
+                        quote_spanned!(span=> #code[#position]),
+                        quote_spanned!(hide(span)=> #typed[0]),
+                    );
                 }
                 Hop::Range(range, is_of_buffer) => {
                     if is_lasting || !is_of_buffer {
@@ -182,7 +185,7 @@ impl Emitter<'_> {
         let (question, rule) =
             (Ident::new(question, start), Ident::new(&rule.to_string(), hide(start)));
         let arguments = quote_spanned!(end=> (#question, #rule, #typed));
-        self.prelude.extend(quote_spanned!(start=> __rt::require! #arguments;));
+        self.prelude.extend(quote_spanned!(start=> ::gpu_pipeline::check_type! #arguments;));
     }
 
     /// Has rustc confirm that no `swap` moves the memory at a place.
@@ -231,7 +234,7 @@ impl Emitter<'_> {
             };
             let method = Ident::new(method, at.end);
             self.prelude
-                .extend(quote_spanned!(at.start=> __rt::standard!(#list, #method(#arguments));));
+                .extend(quote_spanned!(at.start=> ::gpu_pipeline::check_method!(#list, #method(#arguments));));
         }
     }
 
@@ -342,7 +345,8 @@ impl Emitter<'_> {
         let [a, b] = places.each_ref().map(|place| self.place(place, false, Some(&mut sequence)));
         [&a, &b].into_iter().for_each(|place| self.require("has_fields", place));
         let (span, first, second) = (self.at.start, &a.typed, &b.typed);
-        self.prelude.extend(quote_spanned!(span=> __rt::require!(is_same, #first, #second);));
+        self.prelude
+            .extend(quote_spanned!(span=> ::gpu_pipeline::check_type!(is_same, #first, #second);));
 
         let [first, second] = places.each_ref().map(|place| &place.name);
         let exchange = match form {

@@ -11,7 +11,7 @@ use crate::order::ir::Mode;
 use crate::order::report::Proviso;
 use crate::pipeline::companion;
 use crate::pipeline::facts::callee::Callee;
-use crate::pipeline::syntax::names::{hide, private};
+use crate::pipeline::syntax::names::{hide, placed, private};
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{Buffer, Role, Rule, Step};
 
@@ -30,7 +30,7 @@ impl Emitter<'_> {
         self.require("can_be_passed", written);
         let (rule, whole, span) = (written.rule(), &written.code, buffer.span);
         if may_borrow(buffer, written) && !written.ranges.is_empty() {
-            lends.extend(quote_spanned!(span=> __rt::unborrowed!(#rule, #whole);));
+            lends.extend(quote_spanned!(span=> ::gpu_pipeline::check_no_borrow!(#rule, #whole);));
         }
         lends.extend(self.provisos(buffer, &quote!(__rt::side_of!(#rule, #whole))));
         let Role::Reference(position) = buffer.role else {
@@ -54,13 +54,15 @@ impl Emitter<'_> {
         for range in &written.ranges {
             let (window, name) = (self.fresh_name("window"), self.fresh_name("range"));
             let (start, part) = (buffer.place.at.start, Ident::new(part, span));
+            let whole = placed(start, &reference);
+            let room = placed(start, &quote!(&mut #window));
             lends.extend(quote!(let mut #window = __rt::Window::default();));
-            lends.extend(quote_spanned!(start=> let #name = __rt::#part(#reference, #range, &mut #window, #text)?;));
+            lends.extend(quote_spanned!(start=> let #name = __rt::#part(#whole, #range, #room, #text)?;));
             windows.push((window, text.clone()));
             reference = name.into_token_stream();
         }
         if !is_detached(step, buffer) {
-            return quote!((#reference));
+            return quote_spanned!(hide(span)=> (#reference));
         }
         let (name, step_long) = (self.fresh_name("element"), self.fresh_name("step"));
         let detach = if buffer.mode == Mode::Read { quote!(detach) } else { quote!(detach_mut) };
@@ -101,8 +103,8 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
         None => return quote_spanned!(span=> __rt::may_go_on(!#call.is_in_body())?;),
     };
     let requirement = step.must_be_recorded.then(|| {
-        let require = Ident::new(require, span);
-        quote_spanned!(callee_span(step)=> __rt::#require(__rt::first(#found, ()));)
+        let (require, found) = (Ident::new(require, span), placed(callee_span(step), &found));
+        quote_spanned!(callee_span(step)=> __rt::#require(#found);)
     });
     // On the way to the callee, a user's `Deref` could run.
     let wholes = places.iter().filter(|(.., written)| written.ranges.is_empty());
@@ -151,7 +153,7 @@ fn companion(step: &Step, places: &[(usize, &Buffer, Written)]) -> Option<TokenS
         }),
         Callee::OfSelf(method) => {
             let name = companion::name(method);
-            Some(quote!(__rt::companion!(#name, type Self)))
+            Some(quote!(::gpu_pipeline::check_callee!(#name, type Self)))
         }
         Callee::Method(method) => {
             let is_receiver = |(at, _, it): &&(usize, _, Written)| *at == 0 && it.ranges.is_empty();
@@ -162,7 +164,7 @@ fn companion(step: &Step, places: &[(usize, &Buffer, Written)]) -> Option<TokenS
                 _ => quote!(&mut),
             };
             let name = companion::name(method);
-            Some(quote!(__rt::companion!(#name, #method, #mark #typed)))
+            Some(quote!(::gpu_pipeline::check_callee!(#name, #method, #mark #typed)))
         }
         Callee::Unknown => None,
     }

@@ -16,7 +16,7 @@ use super::views::borrow;
 use super::{Emitter, followed_by, scheduled};
 use crate::order::ir::Mode;
 use crate::pipeline::syntax::form::Verb;
-use crate::pipeline::syntax::names::{BindingId, hide, private};
+use crate::pipeline::syntax::names::{BindingId, hide, placed, private};
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
     Argument, Buffer, Checked, Command, Events, Expr, Hop, Place, Role, Step,
@@ -62,7 +62,8 @@ impl Emitter<'_> {
             }
             Command::SyncEvent(method, event) => ("Event", method, self.events(event), None),
             Command::Pending(method, stream, buffer) => {
-                ("Stream", method, self.stream(stream), Some(self.expr(buffer)))
+                let stream = self.stream(stream);
+                ("Stream", method, stream, Some(placed(method.parentheses, &self.expr(buffer))))
             }
             Command::Make(method, gpu, len) => {
                 ("Scope", method, self.gpu(gpu), Some(self.expr(len)))

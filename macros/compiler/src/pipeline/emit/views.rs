@@ -7,7 +7,7 @@ use super::places::{Written, is_reference};
 use super::{Emitter, on_host};
 use crate::order::ir::{Memory, Mode};
 use crate::order::report::Proviso;
-use crate::pipeline::syntax::names::{hide, private};
+use crate::pipeline::syntax::names::{hide, placed, private};
 use crate::pipeline::tree::{Buffer, Place, Rule};
 
 impl Emitter<'_> {
@@ -81,7 +81,7 @@ impl Emitter<'_> {
         let mut name = self.lend(place, written, &borrowed, is_exclusive, checks, lends);
         let mut side = quote!(__rt::side_of_lent(&#name));
         if buffer.is_untraced {
-            let answer = is_reference(buffer.place.root);
+            let answer = placed(hide(buffer.span), &is_reference(buffer.place.root));
             let [seen, wait] = ["_side", "_must_wait"].map(|it| self.fresh_name(it));
             let may_wait = if buffer.must_be_mapped { quote!(__rt::No) } else { quote!(__rt::Yes) };
             let traceable = quote_spanned!(hide(buffer.span)=> __rt::traceable(#answer, #may_wait, #side, &mut #wait));

@@ -259,7 +259,7 @@ impl<'a> Search<'a> {
         if !self.facts.has_free_len(&path) {
             self.conditions.push(quote!(
                 ({
-                    __rt::standard!(#list, #method());
+                    ::gpu_pipeline::check_method!(#list, #method());
                     true
                 })
             ));

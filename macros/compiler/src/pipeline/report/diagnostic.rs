@@ -56,7 +56,7 @@ impl Diagnostic {
         let (other, name) = self.other.unwrap_or((self.at, "the_proof"));
         let (mut proved, close) = (self.proved(), quote_spanned!(other.end=> >));
         proved.set_span(other.start);
-        let function = format_ident!("{name}_on_line_{}", other.line());
+        let function = format_ident!("{name}_for_line_{}", self.at.line());
         (function, quote_spanned!(other.start=> #proved<#close))
     }
 

@@ -159,3 +159,8 @@ pub fn regroup(like: &Group, tokens: TokenStream) -> TokenTree {
     group.set_span(like.span());
     group.into()
 }
+
+/// A value that the macro has written, as an expression that rustc's messages place at `span`.
+pub fn placed(span: Span, value: &impl ToTokens) -> TokenStream {
+    quote::quote_spanned!(span=> __rt::first(#value, ()))
+}

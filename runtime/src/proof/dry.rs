@@ -247,24 +247,31 @@ impl<Rule, T: Scalar> Probe<Rule, T> {
     }
 }
 
-impl<Rule, T: Collection + Length + ?Sized> Probe<Rule, T> {
+impl<Rule, T: Collection + Length> Probe<Rule, T> {
     /// See [`Probing::dry_len`](super::Probing::dry_len).
-    pub fn dry_len(self, list: &T) -> Dry {
-        Dry::of(&list.length())
+    ///
+    /// # Safety
+    ///
+    /// As there.
+    pub unsafe fn dry_len(self, list: *const T) -> Dry {
+        if !list.is_aligned() {
+            return Dry::EFFECT;
+        }
+        // SAFETY: the caller's promise, and it is aligned.
+        Dry::of(&unsafe { &*list }.length())
     }
 }
 
-/// The [`Dry`] of what a pointer that has just been taken leads to.
+/// The [`Dry`] of a place or of its length, by a pointer that has just been taken.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __gpu_pipeline_dry {
-    ($pointer:expr) => {
+    ($question:ident, $pointer:expr) => {
         match $pointer {
             pointer => {
-                #[allow(unused_imports)]
                 use $crate::__private::Probing as _;
                 let (pointer, probe) = $crate::__private::probe_pointer(pointer);
-                unsafe { probe.dry(pointer) }
+                unsafe { probe.$question(pointer) }
             }
         }
     };

@@ -122,7 +122,7 @@ pub fn require_companion<Takes: Recordable, Returns>(_: Companion<Takes, Returns
 #[macro_export]
 macro_rules! check_callee {
     (@find $companion:ident, $probe:expr, |$receiver:ident, $found:ident| $check:block) => {{
-        #[allow(unreachable_code, unused, non_snake_case, clippy::all, clippy::pedantic)]
+        #[allow(unreachable_code, clippy::all, clippy::pedantic)]
         let found = if false {
             use $crate::__private::{Probing as _, Unsized as _};
             trait Otherwise {

@@ -115,7 +115,7 @@ pub mod no_out_parameter {
 #[macro_export]
 macro_rules! __gpu_pipeline_types {
     ($($requirements:tt)*) => {
-        #[allow(unreachable_code, unused_imports, clippy::all, clippy::pedantic)]
+        #[allow(unreachable_code, clippy::all, clippy::pedantic)]
         if false {
             use $crate::__private::Probing as _;
             $crate::__private::never();
@@ -200,7 +200,6 @@ macro_rules! __gpu_pipeline_probe {
 #[macro_export]
 macro_rules! __gpu_pipeline_ask {
     ($($question:ident).+, $value:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         let probe = $crate::__private::probe!($value);
         $crate::__private::is_yes(probe.peel().peel().peel()$(.$question())+)
@@ -213,7 +212,6 @@ macro_rules! __gpu_pipeline_ask {
 macro_rules! __gpu_pipeline_is_passable {
     ($value:expr) => {
         ({
-            #[allow(unused_imports)]
             use $crate::__private::Probing as _;
             $crate::__private::ask!(sliced.has_fields, $value)
                 && $crate::__private::probe!($value).drops_quietly()
@@ -226,7 +224,6 @@ macro_rules! __gpu_pipeline_is_passable {
 #[macro_export]
 macro_rules! __gpu_pipeline_side_of {
     ($rule:ident, $place:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         $crate::__private::$rule::probe(&$place).peel().peel().peel().side()
     }};
@@ -237,7 +234,6 @@ macro_rules! __gpu_pipeline_side_of {
 #[macro_export]
 macro_rules! __gpu_pipeline_inspect {
     ($question:ident, $place:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         #[allow(clippy::all, clippy::pedantic)]
         let place = &$place;
@@ -250,7 +246,6 @@ macro_rules! __gpu_pipeline_inspect {
 #[macro_export]
 macro_rules! __gpu_pipeline_refers {
     ($variable:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         $crate::__private::Local::probe(&$variable).refers()
     }};
@@ -264,7 +259,6 @@ macro_rules! __gpu_pipeline_is_variant {
         $crate::__private::same(&::core::option::Option::<()>::None, &$written).is_none()
     };
     ($written:expr, $meant:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         let written = $written;
         if false {
@@ -279,7 +273,6 @@ macro_rules! __gpu_pipeline_is_variant {
 #[macro_export]
 macro_rules! check_no_borrow {
     ($rule:ident, $place:expr) => {{
-        #[allow(unused_imports)]
         use $crate::__private::Probing as _;
         $crate::__private::$rule::probe(&$place).referent().referent().is_unborrowed()
     }};

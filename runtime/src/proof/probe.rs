@@ -151,8 +151,17 @@ pub trait Probing<T: ?Sized>: Sized {
     }
 
     /// The length of a standard collection or a buffer as an operand.
-    fn dry_len(self, _: &T) -> Dry {
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::dry`].
+    unsafe fn dry_len(self, _: *const T) -> Dry {
         Dry::EFFECT
+    }
+
+    /// Whether Rust finds its own `len` and `is_empty` before any trait's.
+    fn has_own_len(self) -> bool {
+        false
     }
 
     /// Whether no code of the user's runs when it is dropped.
@@ -263,6 +272,9 @@ answers! {
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
     is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
+    has_own_len -> bool = true, for
+        [Rule, T] Probe<Rule, Vec<T>>, [Rule, T] Probe<Rule, &Vec<T>>, [Rule, T] Probe<Rule, &[T]>,
+        [Rule, T] Probe<Rule, crate::Device<T>>, [Rule, T] Probe<Rule, &crate::Device<T>>;
     drops_quietly -> bool = true, for [Rule, T] Probe<Rule, crate::Device<T>>;
     is_grid -> Answer<Yes, ()> = PhantomData, for [Rule] Probe<Rule, PhantomData<crate::Grid>>;
     is_one_function -> bool = true, for [Rule, F] Probe<Rule, (F, F)>;

@@ -244,7 +244,7 @@ fn a_method_with_an_effect_runs_once_for_each_trip() -> Result<()> {
     Ok(())
 }
 
-struct Dropped;
+struct Dropped {}
 
 impl Drop for Dropped {
     fn drop(&mut self) {
@@ -252,7 +252,7 @@ impl Drop for Dropped {
     }
 }
 
-const DROPPED: Dropped = Dropped;
+const DROPPED: Dropped = Dropped {};
 
 impl Layer {
     #[gpu_pipeline]
@@ -289,6 +289,9 @@ fn what_an_argument_does_happens_once_for_each_trip() -> Result<()> {
     }, (&Layer::new(&gpu, 0, None)?, &Noted(2)), ([6; 2], 3, true));
     check!(<> |gpu, s, x, y, layer: &Layer| {
         s.run(layer.take(gpu, &mut x, DROPPED));
+    }, &Layer::new(&gpu, 0, None)?, ([6; 2], 3, true));
+    check!(<> |gpu, s, x, y, layer: &Layer| {
+        s.run(layer.take(gpu, &mut x, Dropped {}));
     }, &Layer::new(&gpu, 0, None)?, ([6; 2], 3, true));
     Ok(())
 }
@@ -399,4 +402,93 @@ fn a_method_may_read_a_packed_field_and_need_no_self() -> Result<()> {
 
     check_method!(<> forward of &Packed, |gpu| &Packed(2, 1), ([9; 2], 0, false));
     Ok(())
+}
+
+#[test]
+fn a_callee_that_swaps_does_so_only_if_it_runs() -> Result<()> {
+    struct Pair(Buffer, Buffer);
+
+    impl Pair {
+        #[gpu_pipeline]
+        fn relax(&mut self, gpu: &Gpu, more: &Buffer) -> Result<()> {
+            let s = gpu.stream();
+            loop {
+                s.launch(plus(&self.0, &mut self.1, 1), 1);
+                swap(&mut self.0, &mut self.1);
+                if !s.test(&more) {
+                    break;
+                }
+            }
+            Ok(())
+        }
+    }
+
+    #[gpu_pipeline]
+    fn maybe(gpu: &Gpu, pair: &mut Pair, go: &Buffer, more: &Buffer) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            s.run(pair.relax(gpu, &more));
+        }
+        Ok(())
+    }
+
+    for (gpu, (go, expected)) in gpus().zip([(0, [10, 500]), (1, [11, 10])]) {
+        let mut pair = Pair(gpu.upload(&[10])?, gpu.upload(&[500])?);
+        maybe(&gpu, &mut pair, &gpu.upload(&[go])?, &gpu.zeros(1)?)?;
+        assert_eq!([pair.0.to_vec()?[0], pair.1.to_vec()?[0]], expected);
+    }
+    Ok(())
+}
+
+/// What makes a method recordable must not keep it from compiling.
+#[forbid(non_snake_case, unused_imports)]
+mod unusual {
+    use super::{Buffer, Gpu, Result, gpu_pipeline};
+
+    #[deprecated]
+    const OLD: u32 = 1;
+
+    #[repr(C, packed)]
+    struct Header(u8, [u32; 2]);
+
+    trait Shape {
+        fn is_empty(&self) -> bool;
+    }
+
+    impl Shape for [usize; 2] {
+        fn is_empty(&self) -> bool {
+            self[0] * self[1] == 0
+        }
+    }
+
+    impl Header {
+        #[gpu_pipeline]
+        fn set(&self, gpu: &Gpu, x: &mut Buffer, shape: [usize; 2]) -> Result<()> {
+            #[expect(deprecated)]
+            let old = OLD;
+            let size = self.1[1] + self.0 as u32;
+            let value = old + size + shape.is_empty() as u32;
+            gpu.stream().fill(&mut x, value);
+            Ok(())
+        }
+    }
+
+    #[gpu_pipeline]
+    fn maybe(gpu: &Gpu, header: &Header, go: &Buffer, x: &mut Buffer, name: String) -> Result<()> {
+        let s = gpu.stream();
+        if s.test(&go) {
+            let _moved = name;
+            s.run(header.set(gpu, &mut x, [3, 0]));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn it_runs() -> Result<()> {
+        let gpu = Gpu::new()?;
+        let mut x = gpu.zeros(1)?;
+        maybe(&gpu, &Header(0, [0, 10]), &gpu.upload(&[1])?, &mut x, String::new())?;
+        assert_eq!(x.to_vec()?, [12]);
+        Ok(())
+    }
 }

@@ -182,6 +182,17 @@ fn collected_events(gpu: &Gpu, tiles: &mut [D], x: &mut D) -> Result<()> {
     Ok(())
 }
 
+#[gpu_pipeline]
+fn a_length_lends_nothing(gpu: &Gpu, map: &std::collections::BTreeMap<u32, D>) -> Result<D> {
+    let ring = [gpu.stream(), gpu.stream()];
+    let mut sums = gpu.zeros::<u32>(map.len());
+    for (k, value) in map.values().enumerate() {
+        ring[k % 2].copy(&value, &mut sums[..1]); //-
+        //+ ring[k % 2].copy(&value, &mut sums[k..k + 1]);
+    }
+    Ok(sums)
+}
+
 fn main() {}
 
 #[gpu_pipeline]

@@ -9,7 +9,7 @@ use super::Builder;
 use super::handle::method;
 use crate::order::ir::{Memory, Mode};
 use crate::pipeline::facts::callee::Callee;
-use crate::pipeline::facts::effects::{is_passable, is_reference};
+use crate::pipeline::facts::effects::{is_passable, is_reference, passed_values};
 use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
@@ -311,6 +311,10 @@ impl Builder<'_> {
     /// `s.run(other(gpu, &a, &mut b))`, or the same with a method.
     fn run(&mut self, command: Command, step: &mut Step) -> Result<(String, TokenStream), usize> {
         step.companion = Callee::of(command);
+        // Anywhere else, the statement's own dry run has asked.
+        if self.here.within.device_test {
+            step.are_passable = passed_values(self.facts, command).map(is_passable).collect();
+        }
         let (name, head, written, parentheses) = match bare(&command.call.args[0]) {
             Expr::MethodCall(call) => {
                 let receiver = self.receiver(call);
@@ -377,7 +381,6 @@ impl Builder<'_> {
                     });
                 let value = tree::Expr::Host(host);
                 step.has_unseen_buffers = true;
-                step.are_passable.push(is_passable(argument));
                 holes.push(push(&mut step.arguments, Argument::Value { value, is_plain, is_late }));
             }
         }

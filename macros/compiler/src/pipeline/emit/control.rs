@@ -6,6 +6,7 @@ use syn::Lifetime;
 
 use super::{Emitter, Parts, call, followed_by, handles, places};
 use crate::order::ir::LabelId;
+use crate::pipeline::syntax::attributes::allowances;
 use crate::pipeline::syntax::names::{hide, placed, private};
 use crate::pipeline::syntax::source::Adaptor;
 use crate::pipeline::syntax::text::Extent;
@@ -43,7 +44,9 @@ fn may_go_on(stmt: &Stmt) -> TokenStream {
     let (Some(is_inert), call) = (&stmt.is_inert, private("call")) else {
         return TokenStream::new();
     };
-    quote_spanned!(hide(stmt.at.start)=> if #call.is_in_body() { __rt::may_go_on(#is_inert)?; })
+    // The check names the statement's constants and fields, which may be deprecated.
+    let allowances = allowances(&stmt.attributes);
+    quote_spanned!(hide(stmt.at.start)=> #allowances if #call.is_in_body() { __rt::may_go_on(#is_inert)?; })
 }
 
 impl Emitter<'_> {

@@ -288,7 +288,6 @@ fn companion(Resolved { function, companion, .. }: &Resolved) -> TokenStream {
             let name = companion::name(own);
             quote! {
                 #[doc(hidden)]
-                #[allow(non_snake_case, clippy::all, clippy::pedantic)]
                 #visibility const fn #name(&self) -> __rt::Companion<__rt::#takes, #result> {
                     ::core::marker::PhantomData
                 }

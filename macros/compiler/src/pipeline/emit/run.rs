@@ -57,7 +57,9 @@ impl Emitter<'_> {
             let whole = placed(start, &reference);
             let room = placed(start, &quote!(&mut #window));
             lends.extend(quote!(let mut #window = __rt::Window::default();));
-            lends.extend(quote_spanned!(start=> let #name = __rt::#part(#whole, #range, #room, #text)?;));
+            lends.extend(
+                quote_spanned!(start=> let #name = __rt::#part(#whole, #range, #room, #text)?;),
+            );
             windows.push((window, text.clone()));
             reference = name.into_token_stream();
         }

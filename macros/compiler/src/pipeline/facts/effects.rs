@@ -13,11 +13,11 @@ use super::effort::{host_parts, is_grid};
 use super::inert::{gives_float, sign};
 use super::segment::calls_variable;
 use crate::pipeline::syntax::form::{
-    Verb, any_part, counted_by, is_assignment, is_comparison, is_none, method_of,
+    Command, Verb, any_part, counted_by, is_assignment, is_comparison, is_none, method_of,
 };
 use crate::pipeline::syntax::names::{bare, variable};
 use crate::pipeline::syntax::parameter::is_number_type;
-use crate::pipeline::syntax::path::Path;
+use crate::pipeline::syntax::path::{Hop, Mark, Path};
 use crate::pipeline::syntax::text::text;
 
 /// The methods of numbers that the run time's `Dry` has too, each with its number of arguments.
@@ -69,6 +69,17 @@ pub fn is_passable(value: &Expr) -> TokenStream {
     }
 }
 
+/// The arguments of a `run` that may be of any type: those with no mark that are no `Gpu`.
+pub fn passed_values<'e>(facts: &Facts, run: Command<'e>) -> impl Iterator<Item = &'e Expr> {
+    let arguments = match run.call.args.first().map(bare).filter(|_| run.verb == Verb::Run) {
+        Some(Expr::Call(call)) => Some(&call.args),
+        Some(Expr::MethodCall(call)) => Some(&call.args),
+        _ => None,
+    };
+    let is_value = |it: &&Expr| Mark::of(it).is_none() && facts.gpu(it).is_none();
+    arguments.into_iter().flatten().filter(is_value)
+}
+
 /// Whether an expression is a variable that is visibly a reference.
 pub fn is_reference(facts: &Facts, expr: &Expr) -> bool {
     variable(expr).is_some_and(|id| facts.reference(id).is_some())
@@ -82,13 +93,20 @@ pub fn evaluated_parts<'e>(facts: &Facts, expr: &'e Expr) -> Vec<&'e Expr> {
     parts
 }
 
-fn is_field(expr: &Expr) -> bool {
-    matches!(bare(expr), Expr::Field(_)) && Path::of(expr).is_some()
+/// Whether a place may be in a packed struct, where it cannot be borrowed.
+fn may_be_packed(expr: &Expr) -> bool {
+    Path::of(expr).is_some_and(|path| path.hops.iter().any(|hop| matches!(hop, Hop::Field(_))))
 }
 
-/// An expression of the same type that dead code can borrow, even if this is in a packed struct.
+/// An expression of the same type, which dead code can borrow.
 fn for_its_type(expr: &Expr) -> TokenStream {
-    if is_field(expr) { quote!(*__rt::field(&raw const #expr)) } else { quote!(#expr) }
+    if may_be_packed(expr) { quote!(*__rt::field(&raw const #expr)) } else { quote!(#expr) }
+}
+
+/// The run time's `Dry` for what is in a place, or for its length.
+fn read(question: &TokenStream, place: &Expr) -> TokenStream {
+    let raw = may_be_packed(place).then(|| quote!(raw const));
+    quote!(__rt::dry!(#question, &#raw #place))
 }
 
 /// The one expression in a block.
@@ -104,10 +122,12 @@ impl<'a> Search<'a> {
     /// A command, if it and those in its arguments have verbs that are allowed.
     pub fn command(&mut self, expr: &Expr, is_allowed: fn(Verb) -> bool) -> bool {
         let facts = self.facts;
-        let is_barred = |part: &Expr| {
-            facts.command(part).is_some_and(|it| !is_allowed(it.verb) || calls_variable(it))
-        };
         let Some(command) = facts.command(expr) else { return false };
+        let is_barred = |part: &Expr| {
+            let Some(command) = facts.command(part) else { return false };
+            self.conditions.extend(passed_values(facts, command).map(is_passable));
+            !is_allowed(command.verb) || calls_variable(command)
+        };
         let mut counted = command.call.args.iter().filter(|it| counted_by(it).is_some());
         !any_part(expr, is_barred) && counted.all(|grid| self.grid(grid)) && self.parts(expr)
     }
@@ -174,7 +194,8 @@ impl<'a> Search<'a> {
                 self.place(list)
                     && self.ask(&quote!(sliced.is_list), list)
                     && self.dry(&it.index).is_some_and(|index| {
-                        self.require(&quote!(__rt::inspect!(dry_len, #list).index(#index)))
+                        let len = read(&quote!(dry_len), list);
+                        self.require(&quote!(#len.index(#index)))
                     })
             }
             _ => false,
@@ -197,8 +218,7 @@ impl<'a> Search<'a> {
 
     /// The run time's `Dry` for an operand. It may be evaluated once the conditions so far hold.
     fn dry(&mut self, expr: &Expr) -> Option<TokenStream> {
-        let raw = is_field(expr).then(|| quote!(raw const));
-        let read = || quote!(__rt::dry!(&#raw #expr));
+        let read = || read(&quote!(dry), expr);
         if Path::of(expr).is_some() {
             return self.value(expr).then(read);
         }
@@ -250,21 +270,21 @@ impl<'a> Search<'a> {
     }
 
     fn length(&mut self, call: &syn::ExprMethodCall) -> Option<TokenStream> {
-        let (list, method) = (&call.receiver, &call.method);
-        let path = Path::of(list)?;
+        let (list, path) = (&call.receiver, Path::of(&call.receiver)?);
         if !self.place(list) {
             return None;
         }
         // For a buffer or a list of them, the walk of host code has rustc confirm the method.
         if !self.facts.has_free_len(&path) {
+            let list = for_its_type(list);
             self.conditions.push(quote!(
                 ({
-                    ::gpu_pipeline::check_method!(#list, #method());
-                    true
+                    use __rt::Probing as _;
+                    __rt::probe!(#list).has_own_len()
                 })
             ));
         }
-        Some(quote!(__rt::inspect!(dry_len, #list)))
+        Some(read(&quote!(dry_len), list))
     }
 
     /// `Grid::blocks(n).block(size)` and the like. A type's own functions come before any trait's.

@@ -79,30 +79,55 @@ fn declares_buffers(facts: &Facts, expr: &Expr) -> bool {
 }
 
 /// Whether an `if` with a `run` may move a variable, which a body that stays on the device cannot.
+/// Any use may, unless it visibly borrows or copies.
 fn may_move(facts: &Facts, test: &Expr) -> bool {
-    let own = declared_in(test, &|_| false);
-    let is_moved = |value: &Expr| {
-        Path::of(value).is_some_and(|Path { base, start, .. }| {
-            let stays = facts.reference(base).is_some()
-                || facts.seems_number(start)
-                || facts.computed.contains(&base)
-                || facts.numbers.contains_key(&base);
-            !stays && !own.contains(&base)
-        })
-    };
-    let moves = |part: &Expr| match (facts.command(part), part) {
-        (Some(command), _) => {
-            let receiver = command.call.args.iter().find_map(|it| match bare(it) {
-                Expr::MethodCall(call) if command.verb == Verb::Run => Some(&*call.receiver),
-                _ => None,
-            });
-            receiver.is_some_and(|it| variable(it).is_some() && is_moved(it))
-                || host_parts(facts, part).into_iter().any(is_moved)
+    struct Search<'a> {
+        facts: &'a Facts,
+        own: Vec<BindingId>,
+        has_found: bool,
+    }
+
+    impl Search<'_> {
+        /// A use that moves nothing if it is of a place.
+        fn keeps(&mut self, expr: &Expr) {
+            match Path::of(expr) {
+                Some(path) => path.indices().for_each(|index| self.visit_expr(index)),
+                None => self.visit_expr(expr),
+            }
         }
-        (_, Expr::Binary(it)) => is_moved(&it.left) || is_moved(&it.right),
-        _ => false,
-    };
-    matches!(test, Expr::If(_)) && has_run(facts, test) && form::any_part(test, moves)
+    }
+
+    impl Visit<'_> for Search<'_> {
+        fn visit_expr(&mut self, expr: &Expr) {
+            let facts = self.facts;
+            match (bare(expr), facts.command(expr).map(|it| it.verb)) {
+                _ if facts.gpu(expr).is_some() => {}
+                (_, Some(Verb::Launch | Verb::Fill)) => {
+                    host_parts(facts, expr).into_iter().for_each(|part| self.keeps(part));
+                }
+                (Expr::Reference(it), _) => self.keeps(&it.expr),
+                (Expr::Cast(it), _) => self.keeps(&it.expr),
+                (Expr::MethodCall(it), _) if BORROWING.iter().any(|name| it.method == name) => {
+                    self.keeps(&it.receiver);
+                }
+                _ if let Some(id) = variable(expr) => {
+                    self.has_found |= !(facts.reference(id).is_some()
+                        || facts.seems_number(expr)
+                        || facts.numbers.contains_key(&id)
+                        || facts.handles.contains_key(&id)
+                        || self.own.contains(&id));
+                }
+                _ => syn::visit::visit_expr(self, expr),
+            }
+        }
+    }
+
+    const BORROWING: &[&str] = &["is_empty", "iter", "iter_mut", "len"];
+    matches!(test, Expr::If(_)) && has_run(facts, test) && {
+        let mut search = Search { facts, own: declared_in(test, &|_| false), has_found: false };
+        search.visit_expr(test);
+        search.has_found
+    }
 }
 
 /// Whether a launch or a call is of a variable, which may be a closure with effects.

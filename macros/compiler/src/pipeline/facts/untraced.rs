@@ -12,7 +12,7 @@ use syn::{Block, Expr, Pat, Stmt};
 
 use super::Facts;
 use super::collect::Notes;
-use super::effort::command_parts;
+use super::effort::{command_parts, is_slight};
 use crate::pipeline::syntax::form::{self, Term, Verb, any_part, pairs, whole};
 use crate::pipeline::syntax::names::{Binding, BindingId, bare, binding_of, mentions, variable};
 use crate::pipeline::syntax::parameter::{is_number_type, item_type};
@@ -326,12 +326,13 @@ impl<'ast> Visit<'ast> for Named<'_> {
     }
 
     fn visit_expr(&mut self, expr: &'ast Expr) {
-        // A step's views end with the step, but another pipeline may keep what it is lent.
+        // A step's views and slight values end with it, but another pipeline may keep what it is lent.
         if let Some(command) =
             self.facts.command(expr).filter(|it| !matches!(it.verb, Verb::Run | Verb::Pending))
         {
             return command_parts(self.facts, command)
                 .into_iter()
+                .filter(|it| !is_slight(self.facts, it))
                 .for_each(|it| Visit::visit_expr(self, it));
         }
         match (expr, Term::of(expr)) {

@@ -110,3 +110,12 @@ pub fn is_built_in(name: &str) -> bool {
         &["cfg", "cold", "deprecated", "doc", "inline", "must_use", "rustfmt", "track_caller"];
     LINTS.contains(&name) || OTHERS.contains(&name)
 }
+
+/// An `#[allow]` for each lint that some attributes allow or expect.
+pub fn allowances(attributes: &TokenStream) -> TokenStream {
+    let attributes = Attribute::parse_outer.parse2(attributes.clone()).unwrap_or_default();
+    let lists = attributes.iter().filter_map(|it| it.meta.require_list().ok());
+    let lints = lists.filter(|it| it.path.is_ident("allow") || it.path.is_ident("expect"));
+    let lints = lints.map(|it| &it.tokens);
+    quote!(#(#[allow(#lints)])*)
+}

@@ -1,9 +1,11 @@
-//! Guesses whether a function stands in an `impl`, which its own tokens do not say.
+//! Finds out whether a function stands in an `impl`, which its own tokens do not say.
 //!
-//! The guess is from the indentation of the source file, and decides only what is emitted beside the
-//! function. Nothing rests on it but speed: rustc refuses a companion that is in the wrong place.
+//! The answer comes from the source file, and decides only what is emitted beside the function. No
+//! result rests on it: rustc refuses a companion that is in the wrong place.
 
 use proc_macro2::Ident;
+
+use super::attributes::is_built_in;
 
 /// What is round a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,62 +17,116 @@ pub enum Enclosing {
     Unknown,
 }
 
+/// An open bracket, and the tokens of its item or statement that come before it.
+struct Level<'s> {
+    header: Vec<&'s str>,
+    /// One of the header's attributes is a macro, which may move the tokens anywhere.
+    has_macro: bool,
+}
+
 impl Enclosing {
     pub fn of(name: &Ident) -> Self {
-        let span = name.span();
+        let (span, name) = (name.span(), name.to_string());
         let source = span.local_file().and_then(|path| std::fs::read_to_string(path).ok());
-        let line = span.start().line;
-        source.map_or(Self::Unknown, |source| Self::at(&source, line, &name.to_string()))
+        let before = source.as_ref().and_then(|source| {
+            let start = span.start();
+            let earlier = source.split_inclusive('\n').take(start.line.checked_sub(1)?);
+            let line: usize = earlier.map(str::len).sum();
+            let (column, _) = source[line..].char_indices().nth(start.column)?;
+            let (before, rest) = source.split_at(line + column);
+            let is_outermost = ["fn ", "pub fn "].contains(&&before[line..]);
+            // An editor's text may differ from the file's.
+            (rest.starts_with(&name) && !is_outermost).then_some(before)
+        });
+        before.map_or(Self::Unknown, Self::at_end)
     }
 
-    /// Lines count from 1.
-    fn at(source: &str, line: usize, name: &str) -> Self {
-        let lines: Vec<_> = source.lines().take(line).collect();
-        let headers = headers(&lines);
-        let is_there = lines.len() == line
-            && lines.last().is_some_and(|last| words(last).any(|word| word == name));
-        // A macro may put its tokens anywhere.
-        let is_in_macro = |header: &String| header.contains("! ") || header.contains("!(");
-        let Some(header) = headers.first().filter(|_| is_there && !headers.iter().any(is_in_macro))
-        else {
+    fn at_end(source: &str) -> Self {
+        let levels = open_levels(source);
+        let is_macro_call =
+            |level: &Level| matches!(level.header[..], [.., "!"] | [.., "macro_rules", "!", _]);
+        let Some(level) = levels.last().filter(|_| !levels.iter().any(is_macro_call)) else {
             return Self::Unknown;
         };
-        let has = |keyword| words(header).any(|word| word == keyword);
-        if has("fn") || !(has("impl") || has("trait")) {
-            Self::Unknown
-        } else if has("for") || has("trait") || has_macro_attribute(header) {
-            Self::OtherItems
-        } else {
-            Self::OwnImpl
+        match level.header.iter().find(|it| !["pub", "unsafe", "#", "!"].contains(it)) {
+            Some(&"impl") if !level.has_macro && !level.header.contains(&"for") => Self::OwnImpl,
+            Some(&"impl" | &"trait") => Self::OtherItems,
+            _ => Self::Unknown,
         }
     }
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_alphanumeric() && it != '_')
-}
-
-fn has_macro_attribute(header: &str) -> bool {
-    let mut names = header.split("#[").skip(1).filter_map(|attribute| words(attribute).next());
-    !names.all(super::attributes::is_built_in)
-}
-
-/// The headers of the blocks round the last line, innermost first, each with its attributes.
-fn headers(lines: &[&str]) -> Vec<String> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let code = lines.iter().rev().map(|line| line.split("//").next().unwrap_or_default());
-    let mut code = code.map(str::trim_end).filter(|line| !line.is_empty()).peekable();
-    let (mut depth, mut headers) = (code.next().map_or(0, indent), Vec::new());
-    while let Some(opening) = code.find(|line| indent(line) < depth) {
-        depth = indent(opening);
-        let mut header = opening.to_owned();
-        let goes_on = |line: &&str| indent(line) >= depth && !line.ends_with(['{', '}', ';']);
-        while let Some(line) = code.next_if(goes_on) {
-            header = format!("{line} {header}");
+/// The brackets that are still open at the end of some source, outermost first.
+fn open_levels(mut source: &str) -> Vec<Level<'_>> {
+    let fresh = || Level { header: Vec::new(), has_macro: false };
+    let (mut levels, mut current) = (Vec::new(), fresh());
+    while let Some(token) = source.split_at_checked(token_len(source)).filter(|it| !it.0.is_empty())
+    {
+        source = token.1;
+        match token.0 {
+            "(" | "[" | "{" => levels.push(std::mem::replace(&mut current, fresh())),
+            ")" | "]" => {
+                let inner = std::mem::replace(&mut current, levels.pop().unwrap_or_else(fresh));
+                let is_attribute = current.header.last() == Some(&"#");
+                current.has_macro |=
+                    is_attribute && !inner.header.first().is_some_and(|name| is_built_in(name));
+            }
+            "}" => {
+                levels.pop();
+                current = fresh();
+            }
+            ";" => current = fresh(),
+            text if text.trim().is_empty() || text.starts_with("//") || text.starts_with("/*") => {}
+            text => current.header.push(text),
         }
-        headers.push(header);
     }
-    headers
+    levels
+}
+
+/// The length of the first word, literal, comment or other character.
+fn token_len(source: &str) -> usize {
+    let through = |end: &str, from: usize| source[from..].find(end).map(|at| from + at + end.len());
+    let word = source.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(source.len());
+    let hashes = source[word..].bytes().take_while(|&it| it == b'#').count();
+    let is_raw =
+        matches!(&source[..word], "r" | "br" | "cr") && source[word + hashes..].starts_with('"');
+    let mut characters = source.char_indices();
+    let len = match characters.next().map(|(_, first)| first) {
+        _ if is_raw => through(&format!("\"{}", "#".repeat(hashes)), word + hashes + 1),
+        _ if word > 0 => Some(word),
+        _ if source.starts_with("//") => through("\n", 2),
+        _ if source.starts_with("/*") => comment_len(source),
+        _ if source.starts_with("'\\") => {
+            source.is_char_boundary(3).then(|| through("'", 3)).flatten()
+        }
+        // Unless it closes after one character, it starts a lifetime.
+        Some('\'') => {
+            characters.nth(1).filter(|it| it.1 == '\'').map_or(Some(1), |it| Some(it.0 + 1))
+        }
+        Some('"') => loop {
+            match characters.next() {
+                Some((_, '\\')) => drop(characters.next()),
+                Some((at, '"')) => break Some(at + 1),
+                Some(_) => {}
+                None => break None,
+            }
+        },
+        first => first.map(char::len_utf8),
+    };
+    len.unwrap_or(source.len())
+}
+
+/// The length of a block comment, which may hold others.
+fn comment_len(source: &str) -> Option<usize> {
+    let (mut depth, mut at) = (1, 2);
+    while depth > 0 {
+        (depth, at) = match source.as_bytes().get(at..at + 2)? {
+            b"/*" => (depth + 1, at + 2),
+            b"*/" => (depth - 1, at + 2),
+            _ => (depth, at + 1),
+        };
+    }
+    Some(at)
 }
 
 #[cfg(test)]
@@ -80,25 +136,25 @@ mod tests {
     #[test]
     fn only_a_plain_impl_is_taken_for_one() {
         for (before, expected) in [
-            ("impl Dense {\n    fn new() {\n    }\n\n    // for\n    ", OwnImpl),
+            ("impl Dense { fn new() {} // for }\n", OwnImpl),
             (
-                "mod a {\n    #[cfg(test)]\n    impl<T> Dense<T>\n    where\n        T: Copy,\n    {\n        ",
+                "mod a { #![allow(x)] #[cfg(test)] impl<'a, T> Dense<'a, [T; 2]> where T: Copy {",
                 OwnImpl,
             ),
-            ("impl Layer for Dense {\n    ", OtherItems),
-            ("impl<T> Layer<T>\n    for Dense<T>\n{\n    ", OtherItems),
-            ("pub trait Layer {\n    ", OtherItems),
-            ("#[extension]\nimpl Dense {\n    ", OtherItems),
-            ("extend! {\n    impl Dense {\n        ", Unknown),
-            ("impl Dense {\n    fn outer(x: impl Copy) {\n        ", Unknown),
-            ("impl Dense {}\n", Unknown),
+            (
+                r##"impl A { fn f() { ('}', '\'', b'"', "\"}", r#""}"#, 'é'); /* } /* */ } */ }"##,
+                OwnImpl,
+            ),
+            ("impl<T> Layer<T>\n for Dense<T>\n{", OtherItems),
+            ("pub(crate) trait Layer {", OtherItems),
+            ("#[extension] impl Dense {", OtherItems),
+            ("extend! { impl Dense {", Unknown),
+            ("macro_rules! layer { () => { impl Dense {", Unknown),
+            ("impl Dense { fn outer(x: impl Copy) {", Unknown),
+            ("#[cfg(feature = \"an-impl\")] /** impl */ mod fast {", Unknown),
+            ("const TEXT: &str = \"impl Dense {\"; impl Dense {}", Unknown),
         ] {
-            let source = format!("{before}fn forward() {{}}");
-            assert_eq!(
-                Enclosing::at(&source, source.lines().count(), "forward"),
-                expected,
-                "{source}"
-            );
+            assert_eq!(Enclosing::at_end(&format!("{before} #[a] pub fn ")), expected, "{before}");
         }
     }
 }

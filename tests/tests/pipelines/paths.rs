@@ -1,6 +1,8 @@
 //! What the macro adds to a statement runs on every path that the proof counts on, and changes
 //! nothing that host code can see.
 
+#![allow(clippy::mutable_key_type, reason = "a key notes when it is hashed")]
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};

@@ -1,6 +1,8 @@
 //! Twins of standard functions, for a closure that makes buffers and so may fail.
 
+use std::cell::RefMut;
 use std::collections::{btree_map, hash_map};
+use std::sync::{MutexGuard, RwLockWriteGuard};
 
 use crate::base::error::Result;
 
@@ -44,7 +46,7 @@ pub fn until_failure<T>(
 
 /// The traits with the methods, which an expansion imports.
 pub mod twins {
-    pub use super::{CheckedEntry as _, CheckedIterator as _, CheckedOption as _};
+    pub use super::{Checked as _, CheckedIterator as _};
 }
 
 pub trait CheckedIterator<T>: Iterator<Item = Result<T>> + Sized {
@@ -55,30 +57,89 @@ pub trait CheckedIterator<T>: Iterator<Item = Result<T>> + Sized {
 
 impl<T, I: Iterator<Item = Result<T>>> CheckedIterator<T> for I {}
 
-pub trait CheckedOption<T> {
-    fn unwrap_or_else_checked(self, make: impl FnOnce() -> Result<T>) -> Result<T>;
-    fn get_or_insert_with_checked(&mut self, make: impl FnOnce() -> Result<T>) -> Result<&mut T>;
-}
-
-impl<T> CheckedOption<T> for Option<T> {
-    fn unwrap_or_else_checked(self, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.map_or_else(make, Ok)
+/// Every type has these, so that rustc looks no further than the receiver's own. Behind a user's
+/// `Deref` it could find an `Option`, where the user's type has a method of the written name.
+pub trait Checked {
+    fn unwrap_or_else_checked<T>(self, make: impl FnOnce() -> Result<T>) -> Result<T>
+    where
+        Self: Optional<T>,
+    {
+        self.into_option().map_or_else(make, Ok)
     }
 
-    fn get_or_insert_with_checked(&mut self, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-        match self {
+    fn get_or_insert_with_checked<T>(&mut self, make: impl FnOnce() -> Result<T>) -> Result<&mut T>
+    where
+        Self: HoldsOption<T>,
+    {
+        match self.option() {
             Some(value) => Ok(value),
-            None => Ok(self.insert(make()?)),
+            empty => Ok(empty.insert(make()?)),
         }
     }
+
+    fn or_insert_with_checked<'a, T>(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T>
+    where
+        Self: Entry<'a, T>,
+    {
+        self.or_make(make)
+    }
 }
 
-pub trait CheckedEntry<'a, T> {
-    fn or_insert_with_checked(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T>;
+impl<Any> Checked for Any {}
+
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the macro takes this for an `Option`, but it is `{Self}`",
+    label = "bind the closure with `let` first; `gpu.zeros` then gives a `Result` in it"
+)]
+pub trait Optional<T>: Sized {
+    fn into_option(self) -> Option<T>;
 }
 
-impl<'a, K, T> CheckedEntry<'a, T> for hash_map::Entry<'a, K, T> {
-    fn or_insert_with_checked(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T> {
+impl<T> Optional<T> for Option<T> {
+    fn into_option(self) -> Self {
+        self
+    }
+}
+
+/// An `Option`, behind any of the standard library's pointers and guards.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the macro takes this for an `Option`, but it is `{Self}`",
+    label = "for an `Option` behind it, write `(*this).get_or_insert_with(..)`",
+    note = "for a method of its own, bind the closure with `let` first; `gpu.zeros` then gives a `Result` in it"
+)]
+pub trait HoldsOption<T> {
+    fn option(&mut self) -> &mut Option<T>;
+}
+
+impl<T> HoldsOption<T> for Option<T> {
+    fn option(&mut self) -> &mut Self {
+        self
+    }
+}
+
+macro_rules! holders {
+    ($($pointer:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, P: HoldsOption<T>> HoldsOption<T> for $pointer {
+            fn option(&mut self) -> &mut Option<T> {
+                P::option(self)
+            }
+        }
+    )*};
+}
+
+holders!(&mut P, Box<P>, MutexGuard<'_, P>, RefMut<'_, P>, RwLockWriteGuard<'_, P>);
+
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] the macro takes this for an entry of a standard map, but it is `{Self}`",
+    label = "bind the closure with `let` first; `gpu.zeros` then gives a `Result` in it"
+)]
+pub trait Entry<'a, T>: Sized {
+    fn or_make(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T>;
+}
+
+impl<'a, K, T> Entry<'a, T> for hash_map::Entry<'a, K, T> {
+    fn or_make(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T> {
         match self {
             Self::Occupied(entry) => Ok(entry.into_mut()),
             Self::Vacant(entry) => Ok(entry.insert(make()?)),
@@ -86,8 +147,8 @@ impl<'a, K, T> CheckedEntry<'a, T> for hash_map::Entry<'a, K, T> {
     }
 }
 
-impl<'a, K: Ord, T> CheckedEntry<'a, T> for btree_map::Entry<'a, K, T> {
-    fn or_insert_with_checked(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T> {
+impl<'a, K: Ord, T> Entry<'a, T> for btree_map::Entry<'a, K, T> {
+    fn or_make(self, make: impl FnOnce() -> Result<T>) -> Result<&'a mut T> {
         match self {
             Self::Occupied(entry) => Ok(entry.into_mut()),
             Self::Vacant(entry) => Ok(entry.insert(make()?)),

@@ -1,18 +1,19 @@
-//! Finds a user's trait that could give a list its `len`, `swap` or `iter`.
+//! Finds a user's trait that could stand in for a method such as a list's `len`, `swap` or `iter`.
 //!
 //! The proof follows those methods, and the expansion calls the standard ones. Plain Rust prefers a
 //! trait's method on the `Vec`, the array or a pointer to it. So dead code calls the method on each
 //! type that Rust would try, with a trait of its own in scope, and a second trait makes that ambiguous.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::never;
 use super::probe::Probe;
-use crate::{Device, Frozen, Pinned};
+use crate::{Chunk, Device, Frozen, Pinned};
 
-/// A standard collection or a buffer, behind any standard pointers.
+/// A standard collection or a buffer, behind any standard pointers; or a reference to an index.
 pub trait Collection {}
 
 macro_rules! collections {
@@ -29,6 +30,10 @@ collections! {
     [T] Device<T>,
     [T] Pinned<T>,
     [T] Frozen<T>,
+    [T] Option<T>,
+    [] &usize,
+    [] String,
+    [] str,
     [P: Collection + ?Sized] &P,
     [P: Collection + ?Sized] &mut P,
     [P: Collection + ?Sized] Box<P>,
@@ -42,6 +47,20 @@ impl<Rule, T: Collection> Probe<Rule, T> {
         never()
     }
 }
+
+// A range has its `len` and `clone` from traits, so only a method that takes it by value could come first.
+macro_rules! ranges {
+    ($($range:ty),*) => {$(
+        impl<Rule> Probe<Rule, $range> {
+            /// See [`Probing::owned`](super::Probing::owned).
+            pub fn owned(self) -> $range {
+                never()
+            }
+        }
+    )*};
+}
+
+ranges!(Chunk, Range<usize>, RangeFrom<usize>, RangeFull, RangeInclusive<usize>, RangeTo<usize>, RangeToInclusive<usize>);
 
 impl<Rule, T: Collection + ?Sized> Probe<Rule, T> {
     /// See [`Probing::borrowed`](super::Probing::borrowed).
@@ -57,6 +76,9 @@ macro_rules! check_method {
     (@declare swap) => { fn swap(self, _: ::core::primitive::usize, _: ::core::primitive::usize) {} };
     (@declare chunks) => { fn chunks(self, _: ::core::primitive::usize) {} };
     (@declare chunks_mut) => { fn chunks_mut(self, _: ::core::primitive::usize) {} };
+    (@declare div_ceil) => { fn div_ceil(self, _: ::core::primitive::usize) {} };
+    (@declare saturating_sub) => { fn saturating_sub(self, _: ::core::primitive::usize) {} };
+    (@declare push) => { fn push(self, _: ()) {} };
     (@declare $method:ident) => { fn $method(self) {} };
     ($list:expr, $method:ident $arguments:tt) => {
         $crate::__private::types! {

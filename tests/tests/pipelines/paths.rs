@@ -305,3 +305,71 @@ fn a_list_of_streams_is_made_and_indexed_as_in_rust() -> Result<()> {
     }
     Ok(())
 }
+
+struct Pair<'a> {
+    kept: Noisy<'a>,
+    count: u32,
+}
+
+#[gpu_pipeline]
+fn destructuring(gpu: &Gpu, x: &mut Device<u32>, logs: &[RefCell<String>; 2]) -> Result<u32> {
+    let s = gpu.stream();
+    let (mut kept, mut count) = (Noisy(&logs[0]), 0);
+    (kept, _) = {
+        s.fill(&mut x, kept.note('a') + count);
+        (Noisy(&logs[1]), Marker(&logs[0]))
+    };
+    Pair { kept, count } = {
+        s.fill(&mut x, kept.note('b'));
+        Pair { kept: Noisy(&logs[1]), count: 5 }
+    };
+    Ok(kept.note('c') + count)
+}
+
+struct Marker<'a>(&'a RefCell<String>);
+
+impl Drop for Marker<'_> {
+    fn drop(&mut self) {
+        self.0.borrow_mut().push('m');
+    }
+}
+
+#[test]
+fn what_an_assignment_ignores_is_dropped_before_it_stores() -> Result<()> {
+    let (gpu, logs) = (Gpu::new()?, Default::default());
+    assert_eq!(destructuring(&gpu, &mut gpu.zeros(1)?, &logs)?, 6);
+    assert_eq!(logs.map(RefCell::into_inner), ["amd", "bdcd"]);
+    Ok(())
+}
+
+/// Gives a list a method with an adaptor's name.
+trait Newest {
+    fn take(&self, count: usize) -> std::slice::Iter<'_, Device<u32>>;
+}
+
+impl Newest for [Device<u32>] {
+    fn take(&self, count: usize) -> std::slice::Iter<'_, Device<u32>> {
+        self[self.len() - count..].iter()
+    }
+}
+
+#[gpu_pipeline]
+fn newest(gpu: &Gpu, list: &[Device<u32>], host: &mut Pinned<u32>, n: usize, cell: &RefCell<u32>) -> Result<bool> {
+    let s = gpu.stream();
+    let _line = format_args!("{} {}", n, cell.borrow_mut());
+    for x in list.take(1) {
+        s.copy(&x[..n], &mut host);
+    }
+    println!("{}", host.len());
+    s.sync();
+    Ok(cell.try_borrow().is_err())
+}
+
+#[test]
+fn a_lists_own_adaptor_and_a_kept_format_mean_what_they_do_in_rust() -> Result<()> {
+    let gpu = Gpu::new()?;
+    let (list, mut host) = ([gpu.upload(&[1])?, gpu.upload(&[2])?], gpu.pinned(1)?);
+    assert!(newest(&gpu, &list, &mut host, 1, &RefCell::new(0))?);
+    assert_eq!(host[0], 2);
+    Ok(())
+}

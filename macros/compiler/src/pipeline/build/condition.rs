@@ -99,10 +99,14 @@ impl Builder<'_> {
                 return None;
             }
             let sides = [self.number(&length, true), self.number(&syn::parse_quote!(0), true)];
-            return Some(Condition::Parenthesised(Box::new(Condition::Compare(
-                Comparison::Equal,
-                Box::new(sides),
-            ))));
+            let test = Box::new(Condition::Compare(Comparison::Equal, Box::new(sides)));
+            // A range is a slice, whose own method comes first.
+            let list = Path::of(&call.receiver)
+                .filter(|it| !it.indices().any(|index| self.facts.is_range(index)));
+            return Some(match list {
+                Some(list) => Condition::Empty(typed(&list, expr), test),
+                None => Condition::Parenthesised(test),
+            });
         }
         let (operand, reads) = self.operand(expr)?;
         let flag = self.flag(bare(expr).to_token_stream().to_string(), &[&operand], reads);

@@ -45,14 +45,15 @@ impl Builder<'_> {
         let borrows = written.is_some_and(form::borrows_temporary);
         let may_coerce =
             untyped(&local.pat).1 || written.is_some_and(|it| form::results(it).len() > 1);
-        let outer = self.here.within.coercion;
+        let outer = self.here.within;
+self.here.within.extension |= borrows;
         self.here.within.coercion |= may_coerce && self.here.within.device_test;
         let value = written.map(|value| match borrows && pairs(&local.pat, value).is_some() {
             // Its first and last parts may have no gaps of their own.
             true => self.anchored(&[], &[], |this| this.initialise(&local.pat, value)),
             false => self.initialise(&local.pat, value),
         });
-        self.here.within.coercion = outer;
+        (self.here.within.coercion, self.here.within.extension) = (outer.coercion, outer.extension);
         let is_host = |value: &tree::Expr| matches!(value, tree::Expr::Anchored(it) if matches!(it.value, tree::Expr::Host(_)));
         let keeps_temporaries = borrows && !value.as_ref().is_some_and(is_host);
         let diverge = local.init.as_ref().and_then(|init| init.diverge.as_ref());

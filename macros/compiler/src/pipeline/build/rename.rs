@@ -1,5 +1,6 @@
 //! Statements that change what a name means: assignment, `swap`, `drop` and `assume_disjoint`.
 
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall};
@@ -23,6 +24,36 @@ use crate::pipeline::tree::{
 
 fn renaming(rename: Rename) -> tree::Expr {
     tree::Expr::Rename(Box::new(rename))
+}
+
+fn is_destructuring(target: &Expr) -> bool {
+    matches!(
+        bare(target),
+        Expr::Array(_) | Expr::Call(_) | Expr::Infer(_) | Expr::Struct(_) | Expr::Tuple(_)
+    )
+}
+
+/// Makes a pattern of an assignment's target, and gives `stores` a statement for each place in it.
+fn name_parts(target: &mut Expr, stores: &mut Vec<TokenStream>) {
+    match target {
+        Expr::Array(it) => it.elems.iter_mut().for_each(|part| name_parts(part, stores)),
+        Expr::Tuple(it) => it.elems.iter_mut().for_each(|part| name_parts(part, stores)),
+        Expr::Call(it) => it.args.iter_mut().for_each(|part| name_parts(part, stores)),
+        Expr::Struct(it) => {
+            for field in &mut it.fields {
+                form::spell_out(field);
+                name_parts(&mut field.expr, stores);
+            }
+        }
+        Expr::Paren(it) => name_parts(&mut it.expr, stores),
+        Expr::Group(it) => name_parts(&mut it.expr, stores),
+        Expr::Infer(_) | Expr::Range(syn::ExprRange { start: None, end: None, .. }) => {}
+        place => {
+            let name = private(&format!("part_{}", stores.len()));
+            stores.push(quote!((#place) = #name;));
+            *place = syn::parse_quote!(#name);
+        }
+    }
 }
 
 impl Builder<'_> {
@@ -98,6 +129,9 @@ impl Builder<'_> {
             return None;
         }
         // Rust evaluates the value first, and then the place.
+        if is_destructuring(target) {
+            return Some(self.destructure(target, value));
+        }
         let held = private("value");
         let parts = vec![
             self.value(value, Want::Plain),
@@ -105,6 +139,18 @@ impl Builder<'_> {
         ];
         let [value, store] = [0, 1].map(Template::hole);
         Some(tree::Expr::Compound(Template(quote!(match (#value) { #held => #store })), parts))
+    }
+
+    /// `(a, _) = value` is `{ let (part, _) = value; a = part; }`, as Rust itself spells it.
+    fn destructure(&mut self, target: &Expr, value: &Expr) -> tree::Expr {
+        let (mut pattern, mut stores) = (target.clone(), Vec::new());
+        name_parts(&mut pattern, &mut stores);
+        let parts = vec![
+            self.value(value, Want::Plain),
+            self.plain_host(&syn::parse_quote!({ #(#stores)* })),
+        ];
+        let [value, store] = [0, 1].map(Template::hole);
+        tree::Expr::Compound(Template(quote!({ let #pattern = #value; #store })), parts)
     }
 
     fn assign_events(&mut self, target: &Expr, value: &Expr) -> tree::Expr {

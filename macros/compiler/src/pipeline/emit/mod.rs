@@ -248,7 +248,7 @@ impl Emitter<'_> {
         for constant in &host.constants {
             let span = Extent::of(constant).start;
             self.prelude
-                .extend(quote_spanned!(span=> __rt::require!(has_fields, Parameter, #constant);));
+                .extend(quote_spanned!(span=> ::gpu_pipeline::check_type!(has_fields, Parameter, #constant);));
         }
         let hole = |hole: &Hole| {
             if !host.may_import {

@@ -336,7 +336,7 @@ impl Modeller<'_> {
     pub(super) fn condition(&mut self, condition: &Condition) -> Cond {
         let cond = match condition {
             Condition::Literal(value, _) => Cond::Const(*value),
-            Condition::Parenthesised(inner) => self.condition(inner),
+            Condition::Parenthesised(inner) | Condition::Empty(_, inner) => self.condition(inner),
             Condition::Not(inner) => not(self.condition(inner)),
             Condition::And(sides) => {
                 let first = self.condition(&sides[0]);

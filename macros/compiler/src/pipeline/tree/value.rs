@@ -93,6 +93,7 @@ pub enum NumberKind {
     FixedLength(i64, TokenStream),
     /// The length of a buffer, or of a list of them.
     Length(Box<Place>),
+    
     ChunkPart(Chunk, ChunkPart, TokenStream),
     Binary {
         function: Function,
@@ -147,6 +148,8 @@ pub struct RangeCode {
 pub enum Condition {
     Literal(bool, Span),
     Parenthesised(Box<Condition>),
+    /// `list.is_empty()`, and the same as a test of its length.
+    Empty(TypedPath, Box<Condition>),
     Not(Box<Condition>),
     And(Box<[Condition; 2]>),
     Or(Box<[Condition; 2]>),

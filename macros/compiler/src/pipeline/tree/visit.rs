@@ -188,7 +188,9 @@ impl<'t> Children<'t, '_> {
 
     fn condition(&mut self, condition: &'t Condition) {
         match condition {
-            Condition::Parenthesised(inner) | Condition::Not(inner) => self.condition(inner),
+            Condition::Parenthesised(inner)
+            | Condition::Empty(_, inner)
+            | Condition::Not(inner) => self.condition(inner),
             Condition::And(sides) | Condition::Or(sides) => {
                 sides.iter().for_each(|side| self.condition(side))
             }

@@ -60,7 +60,15 @@ macro_rules! ranges {
     )*};
 }
 
-ranges!(Chunk, Range<usize>, RangeFrom<usize>, RangeFull, RangeInclusive<usize>, RangeTo<usize>, RangeToInclusive<usize>);
+ranges!(
+    Chunk,
+    Range<usize>,
+    RangeFrom<usize>,
+    RangeFull,
+    RangeInclusive<usize>,
+    RangeTo<usize>,
+    RangeToInclusive<usize>
+);
 
 impl<Rule, T: Collection + ?Sized> Probe<Rule, T> {
     /// See [`Probing::borrowed`](super::Probing::borrowed).

@@ -18,7 +18,10 @@ pub use super::lend::{
     traceable as a_buffer_behind_a_reference, updating as a_buffer_to_update,
     write as a_buffer_to_write,
 };
-pub use super::making::{Checked as MakesBuffersInAClosure, Entry as EntryOfAStandardMap, HoldsOption as LeadsToAnOption, Optional as StandardOption};
+pub use super::making::{
+    Checked as MakesBuffersInAClosure, Entry as EntryOfAStandardMap,
+    HoldsOption as LeadsToAnOption, Optional as StandardOption,
+};
 pub use super::method::require_companion as a_method_in_a_graph;
 pub use super::number::{
     Bare as NumberByValue, HasLength as RingOfDepth, Integer as IntegerOfAnIndex,

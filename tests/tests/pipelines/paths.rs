@@ -354,7 +354,13 @@ impl Newest for [Device<u32>] {
 }
 
 #[gpu_pipeline]
-fn newest(gpu: &Gpu, list: &[Device<u32>], host: &mut Pinned<u32>, n: usize, cell: &RefCell<u32>) -> Result<bool> {
+fn newest(
+    gpu: &Gpu,
+    list: &[Device<u32>],
+    host: &mut Pinned<u32>,
+    n: usize,
+    cell: &RefCell<u32>,
+) -> Result<bool> {
     let s = gpu.stream();
     let _line = format_args!("{} {}", n, cell.borrow_mut());
     for x in list.take(1) {

@@ -135,10 +135,10 @@ impl Builder<'_> {
     /// it holds a command, and may help where it names something that the proof follows.
     pub(super) fn trusts_macro(&mut self, mac: &Macro) -> bool {
         let Some(arguments) = macros::arguments(mac) else { return false };
-// The code that confirms it would cut short the lives of its temporaries.
-if self.here.within.extension && mac.path.is_ident("format_args") {
-return false;
-}
+        // The code that confirms it would cut short the lives of its temporaries.
+        if self.here.within.extension && mac.path.is_ident("format_args") {
+            return false;
+        }
         let matters = |id: &BindingId| self.holds_buffers(*id) || self.follows(*id);
         self.tracks_caller && macros::standard(mac).is_some()
             || arguments.exprs.iter().any(|argument| self.facts.has_commands(argument))

@@ -46,7 +46,7 @@ impl Builder<'_> {
         let may_coerce =
             untyped(&local.pat).1 || written.is_some_and(|it| form::results(it).len() > 1);
         let outer = self.here.within;
-self.here.within.extension |= borrows;
+        self.here.within.extension |= borrows;
         self.here.within.coercion |= may_coerce && self.here.within.device_test;
         let value = written.map(|value| match borrows && pairs(&local.pat, value).is_some() {
             // Its first and last parts may have no gaps of their own.

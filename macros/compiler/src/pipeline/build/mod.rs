@@ -193,8 +193,8 @@ struct Within {
 
     /// The value of a `let` that has a type or several branches, which Rust may coerce.
     coercion: bool,
-/// The value of a `let` that may keep temporaries alive.
-extension: bool,
+    /// The value of a `let` that may keep temporaries alive.
+    extension: bool,
 }
 
 /// What becomes of an expression's value.

@@ -97,8 +97,7 @@ impl Emitter<'_> {
                 let list = self.plain(path);
                 quote_spanned!(hidden=> __rt::len(&#list))
             }
-            NumberKind::FixedLength(_, list)
-             => {
+            NumberKind::FixedLength(_, list) => {
                 self.require_standard("len", list, Extent::at(span));
                 quote_spanned!(hidden=> __rt::len(&#list))
             }
@@ -133,29 +132,30 @@ impl Emitter<'_> {
     }
 
     /// The first operand of a function. If it is a reference, a trait's method would come before the
-/// integer's own.
-fn receiver(&mut self, function: Function, number: &Number) -> TokenStream {
-let (code, at) = (self.number(number), Extent::at(number.span));
-let method = match function {
-Function::DivCeil => "div_ceil",
-Function::SaturatingSub => "saturating_sub",
-// `min` and `max` are a trait's even for a reference, so Rust itself refuses a rival.
-_ => return code,
-};
-match &number.kind {
-NumberKind::Value(_, path) => self.require_standard_of(method, path),
-NumberKind::Constant(_, path) => self.require_standard(method, path, at),
-NumberKind::Unknown(..) => {
-let value = self.fresh_name("value");
-let (check, ()) = self.apart(|this| this.require_standard(method, &quote!(#value), at));
-return quote!(match (#code) { #value => { #check #value } });
-}
-_ => {}
-}
-code
-}
+    /// integer's own.
+    fn receiver(&mut self, function: Function, number: &Number) -> TokenStream {
+        let (code, at) = (self.number(number), Extent::at(number.span));
+        let method = match function {
+            Function::DivCeil => "div_ceil",
+            Function::SaturatingSub => "saturating_sub",
+            // `min` and `max` are a trait's even for a reference, so Rust itself refuses a rival.
+            _ => return code,
+        };
+        match &number.kind {
+            NumberKind::Value(_, path) => self.require_standard_of(method, path),
+            NumberKind::Constant(_, path) => self.require_standard(method, path, at),
+            NumberKind::Unknown(..) => {
+                let value = self.fresh_name("value");
+                let (check, ()) =
+                    self.apart(|this| this.require_standard(method, &quote!(#value), at));
+                return quote!(match (#code) { #value => { #check #value } });
+            }
+            _ => {}
+        }
+        code
+    }
 
-pub(super) fn range(&mut self, range: &Range) -> TokenStream {
+    pub(super) fn range(&mut self, range: &Range) -> TokenStream {
         match range {
             Range::Ends { start, end, is_closed, span } => {
                 let [start, end] = [start, end].map(|it| it.as_ref().map(|it| self.number(it)));
@@ -167,7 +167,7 @@ pub(super) fn range(&mut self, range: &Range) -> TokenStream {
             }
             Range::Kept(_, code) | Range::Fixed(_, code) if code.is_cloned => {
                 let range = &code.tokens;
-self.require_standard("clone", range, Extent::of(range));
+                self.require_standard("clone", range, Extent::of(range));
                 quote_spanned!(Extent::of(range).start=> __rt::cloned_bounds(&#range))
             }
             Range::Kept(_, code) | Range::Fixed(_, code) => code.tokens.clone(),
@@ -225,10 +225,15 @@ self.require_standard("clone", range, Extent::of(range));
             Condition::Present(test) => {
                 let (head, mut sequence) = (&test.head, Sequence::default());
                 let place = self.stored_handle(&test.place, &mut sequence);
-if test.is_taken {
-let (name, indices) = (&test.place.name, test.place.indices.iter().map(|_| quote!([0])));
-self.require_standard("take", &quote!(#name #(#indices)*), Extent::at(name.span()));
-}
+                if test.is_taken {
+                    let (name, indices) =
+                        (&test.place.name, test.place.indices.iter().map(|_| quote!([0])));
+                    self.require_standard(
+                        "take",
+                        &quote!(#name #(#indices)*),
+                        Extent::at(name.span()),
+                    );
+                }
                 let value = sequence.around(match (test.is_taken, test.is_borrowed) {
                     (true, _) => quote!(::core::option::Option::take(&mut #place)),
                     (false, true) => quote!(__rt::optional(&#place)),

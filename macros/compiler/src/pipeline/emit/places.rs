@@ -230,7 +230,7 @@ impl Emitter<'_> {
             let arguments = match method {
                 "swap" => quote!(0, 0),
                 "chunks" | "chunks_mut" | "div_ceil" | "saturating_sub" => quote!(1),
-"push" => quote!(__rt::never()),
+                "push" => quote!(__rt::never()),
                 _ => TokenStream::new(),
             };
             let method = Ident::new(method, at.end);
@@ -319,7 +319,7 @@ impl Emitter<'_> {
                 quote!(#place = #value)
             }
             Rename::Push(_, list, event) => {
-self.require_standard("push", &list.to_token_stream(), Extent::at(list.span()));
+                self.require_standard("push", &list.to_token_stream(), Extent::at(list.span()));
                 let (mut sequence, event) = (Sequence::default(), self.events(event));
                 let event = self.hold(&mut sequence, event);
                 sequence.around(quote!(::std::vec::Vec::push(&mut #list, #event)))

@@ -88,13 +88,15 @@ impl<'a> Source<'a> {
 impl<'a> Kind<'a> {
     fn method(call: &'a ExprMethodCall, pattern: Option<&'a Pat>) -> Self {
         let inner = |pattern| {
-let mut source = Source::of(&call.receiver, pattern);
-// A list is no iterator, so an adaptor on it is a user's method.
-if matches!(source.kind, Self::List { .. }) && !matches!(bare(&call.receiver), Expr::MethodCall(_)) {
-source.kind = Self::Opaque;
-}
-Box::new(source)
-};
+            let mut source = Source::of(&call.receiver, pattern);
+            // A list is no iterator, so an adaptor on it is a user's method.
+            if matches!(source.kind, Self::List { .. })
+                && !matches!(bare(&call.receiver), Expr::MethodCall(_))
+            {
+                source.kind = Self::Opaque;
+            }
+            Box::new(source)
+        };
         let list = |borrow| match Path::of(&call.receiver) {
             Some(_) => Self::List { list: &call.receiver, borrow, size: call.args.first() },
             None => Self::Opaque,

@@ -4,7 +4,9 @@
 //! name that no other item has. So this one is hidden only from rustdoc, and each name here is unique,
 //! and says what is required. Nothing uses them, and they are not stable.
 
-pub use super::body::{IsGpu as TheLibrarysGpu, copy_of_gpu as a_gpu_in_a_field, gpu as a_gpu};
+pub use super::body::{
+    IsGpu as TheLibrarysGpu, PassItToTheMacro, copy_of_gpu as a_gpu_in_a_field, gpu as a_gpu,
+};
 pub use super::events::{Slot as HoldsAnEvent, event as an_event};
 pub use super::lend::{
     Atomic as UpdatedAtomically, Bounds as RangeOfABuffer, Cloned as RangeToClone,

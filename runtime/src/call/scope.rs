@@ -88,10 +88,8 @@ impl<'c> Scope<'c> {
         self.call.record(|recorder, site| {
             let allocation = recorder.allocate(self.lane, bytes_for::<T>(len)?, blank, site)?;
             let device = Device::new(allocation, len);
-            // Each trip gets the same memory, and must not see what the one before has left there.
-            if let Some(stream) = recorder.streams.testing_stream() {
-                recorder.order_rest_of_body();
-                recorder.next_step(stream, site).fill(&device.region("a new buffer"), &[0])?;
+            if recorder.streams.is_in_body() {
+                recorder.note_new_in_body(device.region("a new buffer"));
             }
             Ok(device)
         })

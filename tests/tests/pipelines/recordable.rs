@@ -224,3 +224,28 @@ fn a_function_may_shadow_a_pipeline_of_an_outer_block() -> Result<()> {
     }
     Ok(())
 }
+
+/// Sets `y` to one, by way of buffers that are not wholly overwritten.
+#[gpu_pipeline(recordable)]
+fn partly(gpu: &Gpu, x: &Device<u32>, y: &mut Device<u32>) -> Result<()> {
+    let s = gpu.stream();
+    let (mut half, mut whole) = (gpu.zeros::<u32>(2), gpu.alloc::<u32>(1));
+    s.copy(&x[..1], &mut half[..1]);
+    s.launch(bump(&mut half[1..], 1), 1);
+    s.copy(&half[1..], &mut whole);
+    let (never, mut skipped) = (gpu.zeros::<u32>(1), gpu.zeros::<u32>(1));
+    if s.test(&never) {
+        s.fill(&mut skipped, 1000);
+    }
+    s.launch(gather(&whole, &mut skipped), 1);
+    s.copy(&skipped, &mut y);
+    Ok(())
+}
+
+#[test]
+fn no_trip_sees_the_new_buffers_of_the_one_before() -> Result<()> {
+    for gpu in gpus().take(4) {
+        assert_eq!(looped!(gpu, partly, 3), (3, 0, false));
+    }
+    Ok(())
+}

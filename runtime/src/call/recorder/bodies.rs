@@ -10,6 +10,7 @@ use super::Site;
 use super::buffers::Need;
 use super::clocks::{Point, Record};
 use crate::segment::{Op, Step, StreamIndex};
+use crate::tracking::view::Region;
 
 /// The open bodies, outermost first.
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub(super) struct Bodies {
     open: Vec<Body>,
     /// Every buffer that the outermost one uses.
     pub needs: Vec<Need>,
+    /// The buffers that were made in them, and that no step has used yet.
+    pub unused: Vec<Region>,
     /// Whether one is being moved into the segment.
     pub is_closing: bool,
     /// Whether each further step must follow all the earlier ones, since the proof has lost track
@@ -100,6 +103,7 @@ impl Bodies {
     pub fn clear(&mut self) {
         self.open.clear();
         self.needs.clear();
+        self.unused.clear();
         (self.is_closing, self.is_serial, self.trips) = (false, false, 0);
     }
 

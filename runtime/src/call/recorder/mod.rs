@@ -56,6 +56,7 @@ use crate::tracking::explain::Ending;
 use crate::tracking::publisher::Publisher;
 use crate::tracking::ticket::Ticket;
 use crate::tracking::timestamp::Timestamp;
+use crate::tracking::view::Region;
 
 /// A recorder is behind a lock only so that another thread can make it [publish](Publisher). Its own
 /// thread takes the lock for every step and all but never waits, so this is the kind that is cheapest
@@ -253,9 +254,9 @@ impl Recorder {
         self.streams.bodies.is_serial |= self.streams.bodies.is_open();
     }
 
-    /// Makes each further step of the open bodies follow all of their earlier ones.
-    pub fn order_rest_of_body(&mut self) {
-        self.streams.bodies.is_serial = true;
+    /// Notes a buffer that is made anew on each trip of the open bodies.
+    pub fn note_new_in_body(&mut self, buffer: Region) {
+        self.streams.bodies.unused.push(buffer);
     }
 
     /// Exposes the buffers, before `run` calls its function. Gives what [`Self::end_run`] needs.

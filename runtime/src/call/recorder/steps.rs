@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Site;
-use super::buffers::Need;
+use super::buffers::{Need, key};
 use super::checks::{Reach, check_not_pageable, check_other_gpu, check_shape};
 use super::incoming::{Awaited, Preparation};
 use super::outgoing::Outgoing;
@@ -175,6 +175,10 @@ impl NextStep<'_> {
     }
 
     pub fn begin_test(&mut self, test: Test, flag: &Region) -> Result<()> {
+        // What the new body writes, it may not write.
+        while let Some(new) = self.streams.bodies.unused.last().cloned() {
+            self.zero_if_new(&new, Access::Read)?;
+        }
         let need = self.need(flag, Access::Read, Reach::Kernel)?;
         self.streams.bodies.needs.extend(need);
         let op = match test {
@@ -203,6 +207,7 @@ impl NextStep<'_> {
         let mut needs = Vec::new();
         if !self.streams.bodies.is_open() {
             std::mem::swap(&mut needs, &mut self.streams.bodies.needs);
+            self.streams.bodies.unused.clear();
             (self.streams.bodies.is_serial, self.streams.bodies.trips) = (false, 0);
         }
         let start = self.before(&needs)?;
@@ -276,10 +281,28 @@ impl NextStep<'_> {
         if region.extent.bytes == 0 {
             return Ok(None);
         }
+        if !self.streams.bodies.unused.is_empty() {
+            self.zero_if_new(region, access)?;
+        }
         // A body may not run, and then leaves the old contents.
         let is_uncertain = !access.reads() && self.streams.bodies.is_open();
         let access = if is_uncertain { Access::Update } else { access };
         Ok(Some(Need { slot: self.outgoing.buffers.slot(owner), access, extent: region.extent }))
+    }
+
+    /// Comes before a step of a body uses a region. A buffer that is made in a body has the same memory
+    /// on each trip, and must not show what the trip before has left there.
+    #[cold]
+    fn zero_if_new(&mut self, region: &Region, access: Access) -> Result<()> {
+        let is_it = |new: &Region| new.owner.as_ref().map(key) == region.owner.as_ref().map(key);
+        let Some(at) = self.streams.bodies.unused.iter().position(is_it) else { return Ok(()) };
+        let new = self.streams.bodies.unused.swap_remove(at);
+        if access == Access::Overwrite && region.extent.bytes == new.extent.bytes {
+            return Ok(());
+        }
+        // The proof counts on the zeros being there before any step on any stream.
+        self.streams.bodies.is_serial = true;
+        self.fill(&new, &[0])
     }
 
     /// Adds a step that touches memory. `make` runs when the waits before it are in place, because

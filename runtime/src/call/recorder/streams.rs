@@ -170,12 +170,6 @@ impl Streams {
         self.bodies.is_open()
     }
 
-    /// The stream that tests for the innermost open body.
-    #[inline]
-    pub fn testing_stream(&mut self) -> Option<StreamIndex> {
-        self.bodies.innermost().map(|body| body.head.stream)
-    }
-
     /// Fails once the host's loops in the open bodies have gone on so long that they may never end.
     pub fn count_trip_in_body(&mut self) -> Result<()> {
         const MOST_TRIPS: usize = 1 << 16;

@@ -88,7 +88,7 @@ impl<'s, 'c> Control<'s, 'c> {
     pub fn run(mut self, mut body: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let is_nested = self.stream.call.is_in_body();
         // Only the outermost test can undo its swaps, so an inner one must not make its first.
-        may_go_on(!is_nested || self.swaps.is_empty() && !self.needs_host)?;
+        may_go_on(self.stream.call, !is_nested || self.swaps.is_empty() && !self.needs_host)?;
         if self.form == Form::DoWhile {
             self.pass(Look::Nothing, Some(true), &mut body)?;
             self.swaps.iter_mut().for_each(|pair| pair.reverse());

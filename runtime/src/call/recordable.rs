@@ -6,7 +6,9 @@
 
 use std::any::{TypeId, type_name_of_val};
 use std::marker::PhantomData;
+use std::panic::Location;
 
+use super::Call;
 use crate::base::error::{Error, Result};
 
 /// The most calls that a recorded one may be inside. Recording takes every branch, so a recursion
@@ -93,9 +95,16 @@ pub fn keep_failure<T, Theirs, Ours: From<Theirs>>(
 /// # Errors
 ///
 /// Unless that `is_inert`.
-#[inline]
-pub fn may_go_on(is_inert: bool) -> Result<()> {
-    if is_inert { Ok(()) } else { Err(needs_host()) }
+#[track_caller]
+pub fn may_go_on(call: &Call<'_>, is_inert: bool) -> Result<()> {
+    if is_inert {
+        return Ok(());
+    }
+    let recorder = call.recorder.lock();
+    if let Some(explainer) = &recorder.streams.lanes[call.lanes[0]].gpu.0.explainer {
+        explainer.host_takes_over(Location::caller());
+    }
+    Err(needs_host())
 }
 
 #[cold]

@@ -94,6 +94,11 @@ impl Explainer {
         self.say_once(text.clone(), || text);
     }
 
+    pub fn host_takes_over(&self, site: Site) {
+        let text = format!("{}: this may have an effect, so the host reads the flag", line(site));
+        self.say_once(text.clone(), || text);
+    }
+
     fn say_once(&self, key: String, text: impl FnOnce() -> String) {
         if lock(&self.said).insert(key) {
             // A closed standard error is no reason to stop the program.

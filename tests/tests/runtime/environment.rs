@@ -155,3 +155,36 @@ fn explain_says_each_thing_once_by_source_line() {
     let lines = printed.lines().filter_map(|line| line.strip_prefix("gpu-pipeline: "));
     assert_eq!(Vec::from_iter(lines), expected);
 }
+
+struct Checked;
+
+impl Checked {
+    const LINE: u32 = line!() + 4;
+
+    #[gpu_pipeline]
+    fn clear(&self, gpu: &Gpu, flag: &mut Device<u32>) -> Result<()> {
+        assert_eq!(flag.len(), 1);
+        gpu.stream().fill(&mut flag, 0);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn repeat(&self, gpu: &Gpu, flag: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        while s.test(&flag) {
+            s.run(self.clear(gpu, &mut flag));
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn explain_names_the_statement_that_keeps_a_loop_from_the_device() {
+    let run = || {
+        let gpu = Gpu::cpu();
+        Checked.repeat(&gpu, &mut gpu.upload(&[1]).unwrap()).unwrap();
+    };
+    let Some(output) = in_own_process(&[("GPU_PIPELINE_EXPLAIN", "1")], run) else { return };
+    let expected = format!("{}:{}: this may have an effect", file!(), Checked::LINE);
+    assert!(String::from_utf8_lossy(&output.stderr).contains(&expected));
+}

@@ -46,7 +46,8 @@ fn may_go_on(stmt: &Stmt) -> TokenStream {
     };
     // The check names the statement's constants and fields, which may be deprecated.
     let allowances = allowances(&stmt.attributes);
-    quote_spanned!(hide(stmt.at.start)=> #allowances if #call.is_in_body() { __rt::may_go_on(#is_inert)?; })
+    let check = quote_spanned!(stmt.at.start=> __rt::may_go_on(#call, #is_inert));
+    quote_spanned!(hide(stmt.at.start)=> #allowances if #call.is_in_body() { #check?; })
 }
 
 impl Emitter<'_> {

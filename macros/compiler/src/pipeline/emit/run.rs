@@ -89,6 +89,7 @@ pub(super) fn is_detached(step: &Step, buffer: &Buffer) -> bool {
 /// Stops a body that is being recorded, unless the callee will stop before its first effect.
 pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> TokenStream {
     let ([call, found], span) = (["call", "companion"].map(private), hide(callee_span(step)));
+    let check = |is_inert: &TokenStream| quote_spanned!(callee_span(step)=> __rt::may_go_on(#call, #is_inert)?;);
     let (companion, require, is_recordable) = match companion(step, places) {
         Some(companion) if step.callee.is_some() => {
             let callee = private("callee");
@@ -102,7 +103,7 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
                 quote!(__rt::is_recordable_method(#found, #has_receiver)),
             )
         }
-        None => return quote_spanned!(span=> __rt::may_go_on(!#call.is_in_body())?;),
+        None => return check(&quote!(!#call.is_in_body())),
     };
     let requirement = step.must_be_recorded.then(|| {
         let (require, found) = (Ident::new(require, span), placed(callee_span(step), &found));
@@ -113,6 +114,7 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
     let are_plain =
         wholes.map(|(.., Written { typed, .. })| quote!(__rt::ask!(sliced.has_fields, #typed)));
     let are_passable = &step.are_passable;
+    let check = check(&quote!(#is_recordable #(&& #are_plain)* #(&& #are_passable)*));
     // Only the run time orders steps on such buffers, and within a body it must be told to.
     let has_unseen_buffers = step.has_unseen_buffers
         || places.iter().any(|(_, buffer, written)| may_borrow(buffer, written));
@@ -123,7 +125,7 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
         let #found = #companion;
         #requirement
         if #call.is_in_body() {
-            __rt::may_go_on(#is_recordable #(&& #are_plain)* #(&& #are_passable)*)?;
+            #check
             #if_recorded
         }
         #always

@@ -5,7 +5,6 @@
 
 use super::lend::{MayBorrow, Parameter};
 use super::probe::Probe;
-use super::rivals::Collection;
 use super::scalar::Scalar;
 use super::slices::Length;
 
@@ -247,7 +246,7 @@ impl<Rule, T: Scalar> Probe<Rule, T> {
     }
 }
 
-impl<Rule, T: Collection + Length> Probe<Rule, T> {
+impl<Rule, T: Length> Probe<Rule, T> {
     /// See [`Probing::dry_len`](super::Probing::dry_len).
     ///
     /// # Safety

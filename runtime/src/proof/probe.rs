@@ -274,7 +274,8 @@ answers! {
     is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
     has_own_len -> bool = true, for
         [Rule, T] Probe<Rule, Vec<T>>, [Rule, T] Probe<Rule, &Vec<T>>, [Rule, T] Probe<Rule, &[T]>,
-        [Rule, T] Probe<Rule, crate::Device<T>>, [Rule, T] Probe<Rule, &crate::Device<T>>;
+        [Rule, T] Probe<Rule, crate::Device<T>>, [Rule, T] Probe<Rule, &crate::Device<T>>,
+        [Rule] Probe<Rule, crate::Chunk>;
     drops_quietly -> bool = true, for [Rule, T] Probe<Rule, crate::Device<T>>;
     is_grid -> Answer<Yes, ()> = PhantomData, for [Rule] Probe<Rule, PhantomData<crate::Grid>>;
     is_one_function -> bool = true, for [Rule, F] Probe<Rule, (F, F)>;

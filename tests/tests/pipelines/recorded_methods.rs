@@ -148,6 +148,16 @@ fn a_callee_may_return_its_buffer() -> Result<()> {
         let next = s.run(layer.apply(gpu, &x));
         s.copy(&next, &mut x);
     }, &Layer::new(&gpu, 2, Some(1))?, ([9; 2], 0, false));
+    check!(<> |gpu, s, x, y, layer: &Layer| {
+        let mut next = s.run(layer.apply(gpu, &x));
+        next = s.run(layer.apply(gpu, &next));
+        s.copy(&next, &mut x);
+    }, &Layer::new(&gpu, 2, Some(1))?, ([18; 2], 0, false));
+    check!(#[graph] <> |gpu, s, x, y, layer: &Layer| {
+        let mut next = s.run(layer.apply(gpu, &x));
+        next = s.run(layer.apply(gpu, &next));
+        s.copy(&next, &mut x);
+    }, &Layer::new(&gpu, 2, Some(1))?, ([18; 2], 0, false));
     let stack = |gpu: &Gpu| -> Result<_> {
         Ok(Stack { layers: vec![Layer::new(gpu, 1, None)?, Layer::new(gpu, 10, Some(100))?] })
     };
@@ -491,4 +501,38 @@ mod unusual {
         assert_eq!(x.to_vec()?, [12]);
         Ok(())
     }
+}
+
+#[test]
+fn a_body_and_its_callee_may_make_and_swap_buffers() -> Result<()> {
+    struct Twice(Layer);
+
+    impl Twice {
+        #[gpu_pipeline]
+        fn forward(&self, gpu: &Gpu, x: &Buffer, y: &mut Buffer) -> Result<()> {
+            let s = gpu.stream();
+            let (mut now, mut next) = (gpu.alloc::<u32>(4), gpu.alloc::<u32>(4));
+            s.copy(&x, &mut now);
+            for _ in 0..2 {
+                s.run(self.0.forward(gpu, &now, &mut next));
+                swap(&mut now, &mut next);
+            }
+            for part in chunks(now.len(), 3) {
+                s.launch(plus(&now[part], &mut y[part], 0), part.len());
+            }
+            Ok(())
+        }
+    }
+
+    check!(<> |gpu, s, x, y, twice: &Twice| {
+        let mut next = gpu.alloc::<u32>(x.len());
+        s.run(twice.forward(gpu, &x, &mut next));
+        s.copy(&next, &mut x);
+    }, &Twice(Layer::new(&gpu, 1, None)?), ([6; 2], 0, false));
+    check!(#[graph] <> |gpu, s, x, y, twice: &Twice| {
+        let mut next = gpu.zeros::<u32>(x.len());
+        s.run(twice.forward(gpu, &x, &mut next));
+        s.copy(&next, &mut x);
+    }, &Twice(Layer::new(&gpu, 1, None)?), ([6; 2], 0, false));
+    Ok(())
 }

@@ -131,4 +131,17 @@ fn a_trait_comes_first(gpu: &Gpu, flag: &mut D, layer: Box<Layer>) -> Result<()>
     Ok(())
 }
 
+#[gpu_pipeline]
+fn a_call_beside_a_run(gpu: &Gpu, flag: &mut D, layer: &Layer, small: u8) -> Result<()> {
+    let s = gpu.stream();
+    //+ let value = u32::from(small);
+    #[graph]
+    while s.test(&flag) {
+        let value = u32::from(small); //-
+        s.fill(&mut flag, value);
+        s.run(layer.clear(gpu, &mut flag));
+    }
+    Ok(())
+}
+
 fn main() {}

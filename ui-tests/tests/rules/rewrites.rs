@@ -229,4 +229,20 @@ fn swap_of_two_types(gpu: &Gpu, x: &mut D, y: &mut Box<D>) -> Result<()> {
     Ok(())
 }
 
+impl State {
+    #[gpu_pipeline]
+    fn clear(&self, gpu: &Gpu, #[out] x: &mut D) -> Result<()> {
+        gpu.stream().fill(&mut x, 0);
+        Ok(())
+    }
+}
+
+#[gpu_pipeline]
+fn a_promise_left_to_a_method(gpu: &Gpu, state: &State, #[out] x: &mut D) -> Result<()> {
+    let s = gpu.stream();
+    //+ s.fill(&mut x, 0);
+    s.run(state.clear(gpu, &mut x));
+    Ok(())
+}
+
 fn main() {}

@@ -74,8 +74,8 @@ impl Builder<'_> {
             _ => return self.plain_host(expr),
         };
         let Some(command) = self.facts.command(condition) else { return self.plain_host(expr) };
-        // A body with a `run` may well need the host, so only `#[graph]` has it refused for its types.
-        let is_guarded = !self.here.within.graph && has_run(self.facts, expr);
+        // A body with a `run` may well need the host, so it is not refused for its types.
+        let is_guarded = has_run(self.facts, expr);
         let build = |this: &mut Self| {
             let (label, gaps) = (this.label(), [this.gap(), this.gap(), this.gap()]);
             let test = match this.step(command) {

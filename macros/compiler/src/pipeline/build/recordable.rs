@@ -6,6 +6,7 @@ use syn::Expr;
 
 use super::{Builder, Want};
 use crate::pipeline::facts::recordable;
+use crate::pipeline::report::Code;
 use crate::pipeline::syntax::attributes::Attributes;
 use crate::pipeline::syntax::form::call_of;
 use crate::pipeline::syntax::names::bare;
@@ -39,6 +40,11 @@ impl Builder<'_> {
         let conditions = recordable::conditions(self.facts, stmt, is_followed)
             .filter(|_| !attributes.is_conditional && !self.has_cfg(stmt));
         self.here.within.guarded = conditions.is_some();
+        if conditions.is_none() && self.here.within.guarded_test && self.here.within.graph {
+            let message = "this keeps the `#[graph]` from being one graph, because it may have an \
+                           effect on each trip; move it out, or remove the attribute";
+            self.refuse(Code::Unsupported, stmt, message);
+        }
         match conditions {
             Some(conditions) if conditions.is_empty() => None,
             Some(conditions) => Some(quote!(#(#conditions)&&*)),

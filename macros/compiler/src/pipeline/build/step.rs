@@ -9,7 +9,6 @@ use super::Builder;
 use super::handle::method;
 use crate::order::ir::{Memory, Mode};
 use crate::pipeline::facts::callee::Callee;
-use crate::pipeline::facts::effects::{is_passable, is_reference, passed_values};
 use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
@@ -168,7 +167,6 @@ impl Builder<'_> {
             callee_name: String::new(),
             callee: None,
             companion: Callee::Unknown,
-            are_passable: Vec::new(),
             work: None,
             may_be_buffers: Vec::new(),
             callee_value: TokenStream::new(),
@@ -179,7 +177,7 @@ impl Builder<'_> {
             calls_host: !command_parts(self.facts, command)
                 .iter()
                 .all(|it| is_slight(self.facts, it)),
-            must_be_recorded: self.here.within.device_test && self.here.within.graph,
+            must_be_recorded: self.here.within.guarded_test && self.here.within.graph,
         };
         self.counts.steps += 1;
         (step.action, step.code.0) = match command.verb {
@@ -311,10 +309,6 @@ impl Builder<'_> {
     /// `s.run(other(gpu, &a, &mut b))`, or the same with a method.
     fn run(&mut self, command: Command, step: &mut Step) -> Result<(String, TokenStream), usize> {
         step.companion = Callee::of(command);
-        // Anywhere else, the statement's own dry run has asked.
-        if self.here.within.device_test {
-            step.are_passable = passed_values(self.facts, command).map(is_passable).collect();
-        }
         let (name, head, written, parentheses) = match bare(&command.call.args[0]) {
             Expr::MethodCall(call) => {
                 let receiver = self.receiver(call);
@@ -367,9 +361,7 @@ impl Builder<'_> {
             } else {
                 // It is host code, like an argument of a plain call. Only in place does it keep its
                 // expected type, and is a `&mut` variable borrowed again and not moved.
-                let mut host = self.host(argument);
-                // The step itself has the run time order what this leads to.
-                host.is_inert |= step.must_be_recorded && is_reference(self.facts, argument);
+                let host = self.host(argument);
                 let may_stay = host.holes.is_empty() && !has_two_elements;
                 let is_plain = may_stay && form::only_gathers(argument);
                 // If a later argument leaves, what has been moved is dropped at once.

@@ -113,22 +113,18 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
     let wholes = places.iter().filter(|(.., written)| written.ranges.is_empty());
     let are_plain =
         wholes.map(|(.., Written { typed, .. })| quote!(__rt::ask!(sliced.has_fields, #typed)));
-    let are_passable = &step.are_passable;
-    let check = check(&quote!(#is_recordable #(&& #are_plain)* #(&& #are_passable)*));
+    let check = check(&quote!(#is_recordable #(&& #are_plain)*));
     // Only the run time orders steps on such buffers, and within a body it must be told to.
     let has_unseen_buffers = step.has_unseen_buffers
         || places.iter().any(|(_, buffer, written)| may_borrow(buffer, written));
     let order = has_unseen_buffers.then(|| quote_spanned!(span=> #call.expose()?;));
-    // Under `#[graph]`, the plan has not done so for a host that takes over, either.
-    let (if_recorded, always) = if step.must_be_recorded { (None, order) } else { (order, None) };
     quote_spanned! {span=>
         let #found = #companion;
         #requirement
         if #call.is_in_body() {
             #check
-            #if_recorded
+            #order
         }
-        #always
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) struct Search<'a> {
 }
 
 /// A `bool` that says whether a function can be given a value, and drop it, with no effect.
-pub fn is_passable(value: &Expr) -> TokenStream {
+pub(super) fn is_passable(value: &Expr) -> TokenStream {
     let is_constant = |path: &syn::ExprPath| {
         let name = path.path.segments.last().map(|it| it.ident.to_string());
         name.is_some_and(|it| !it.contains(char::is_lowercase))
@@ -70,7 +70,7 @@ pub fn is_passable(value: &Expr) -> TokenStream {
 }
 
 /// The arguments of a `run` that may be of any type: those with no mark that are no `Gpu`.
-pub fn passed_values<'e>(facts: &Facts, run: Command<'e>) -> impl Iterator<Item = &'e Expr> {
+fn passed_values<'e>(facts: &Facts, run: Command<'e>) -> impl Iterator<Item = &'e Expr> {
     let arguments = match run.call.args.first().map(bare).filter(|_| run.verb == Verb::Run) {
         Some(Expr::Call(call)) => Some(&call.args),
         Some(Expr::MethodCall(call)) => Some(&call.args),
@@ -80,16 +80,12 @@ pub fn passed_values<'e>(facts: &Facts, run: Command<'e>) -> impl Iterator<Item 
     arguments.into_iter().flatten().filter(is_value)
 }
 
-/// Whether an expression is a variable that is visibly a reference.
-pub fn is_reference(facts: &Facts, expr: &Expr) -> bool {
-    variable(expr).is_some_and(|id| facts.reference(id).is_some())
-}
-
 /// The host code in an expression, but for the references that a `run` only passes on.
 pub fn evaluated_parts<'e>(facts: &Facts, expr: &'e Expr) -> Vec<&'e Expr> {
     let is_run = facts.command(expr).is_some_and(|it| it.verb == Verb::Run);
     let mut parts = host_parts(facts, expr);
-    parts.retain(|part| !(is_run && is_reference(facts, part)));
+    let is_reference = |part| variable(part).is_some_and(|id| facts.reference(id).is_some());
+    parts.retain(|part| !(is_run && is_reference(part)));
     parts
 }
 

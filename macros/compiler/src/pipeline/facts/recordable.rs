@@ -60,9 +60,22 @@ impl Search<'_> {
             Expr::Binary(it) if is_assignment(it.op) => {
                 variable(&it.left).is_some() && self.update(it)
             }
+            _ if let Some(swap) = call_of(expr, "swap", 2) => {
+                swap.args.iter().all(|it| self.is_own_buffer(it))
+            }
             _ if call_of(expr, "Ok", 1).is_some() => self.success(expr),
             _ => self.step(expr),
         }
+    }
+
+    /// Whether an operand of `swap` is a variable of the function's own that steps use. rustc then
+    /// confirms which function that is.
+    fn is_own_buffer(&self, operand: &Expr) -> bool {
+        let facts = self.facts;
+        Mark::of(operand)
+            .filter(|it| it.mutable)
+            .and_then(|it| variable(it.place))
+            .is_some_and(|id| !facts.parameters.contains_key(&id) && facts.leads_to_leaf(id, &[]))
     }
 
     fn definition(&mut self, pattern: &Pat, value: &Expr) -> bool {

@@ -20,6 +20,8 @@ pub struct Segment<'a> {
     /// variables declared in it. It may change no other, and wait for no other event.
     own: Option<Vec<BindingId>>,
     loops: usize,
+    /// The body has a `run`, and so may make buffers as its callees do.
+    has_run: bool,
 }
 
 /// The statement in the way, and why.
@@ -65,17 +67,19 @@ fn declared_in(expr: &Expr, is_spared: &dyn Fn(&Expr) -> bool) -> Vec<BindingId>
     search.0
 }
 
-fn is_run(facts: &Facts, expr: &Expr) -> bool {
-    facts.command(expr).is_some_and(|it| it.verb == Verb::Run)
-}
-
 pub fn has_run(facts: &Facts, expr: &Expr) -> bool {
-    form::any_part(expr, |part| is_run(facts, part))
+    form::any_part(expr, |part| facts.command(part).is_some_and(|it| it.verb == Verb::Run))
 }
 
-/// Only the host can find out which buffer such a variable is. One that a recorded callee gives is new.
+/// Only the host can find out which buffer such a variable is. One that a recorded callee gives is new, as
+/// is one that the body makes.
 fn declares_buffers(facts: &Facts, expr: &Expr) -> bool {
-    declared_in(expr, &|value| is_run(facts, value)).iter().any(|id| facts.roots.contains_key(id))
+    let is_new = |value: &Expr| {
+        facts
+            .command(value)
+            .is_some_and(|it| matches!(it.verb, Verb::Run | Verb::Alloc | Verb::Zeros))
+    };
+    declared_in(expr, &is_new).iter().any(|id| facts.roots.contains_key(id))
 }
 
 /// Whether an `if` with a `run` may move a variable, which a body that stays on the device cannot.
@@ -141,7 +145,7 @@ const HOST_CODE: &str = "it is host code";
 impl<'a> Segment<'a> {
     /// What stops `#[graph]` from applying to an expression.
     pub fn graph(facts: &'a Facts, expr: &'a Expr) -> Result<(), Obstacle<'a>> {
-        Self { facts, own: None, loops: 0 }.statement(expr)
+        Self { facts, own: None, loops: 0, has_run: false }.statement(expr)
     }
 
     /// Whether a test stays on the device. Where that `is_demanded`, rustc may refuse its body.
@@ -149,9 +153,13 @@ impl<'a> Segment<'a> {
         Self::is_device_test(facts, expr) && (is_demanded || !may_move(facts, expr))
     }
 
+    fn body_of(facts: &'a Facts, test: &Expr) -> Self {
+        Self { facts, own: Some(Vec::new()), loops: 0, has_run: has_run(facts, test) }
+    }
+
     /// Whether a loop or an `if` tests a flag on the device and needs nothing of the host.
     fn is_device_test(facts: &'a Facts, expr: &'a Expr) -> bool {
-        let mut body = Self { facts, own: Some(Vec::new()), loops: 0 };
+        let mut body = Self::body_of(facts, expr);
         let is_test = |condition: &Expr| {
             facts
                 .command(condition)
@@ -229,7 +237,7 @@ impl<'a> Segment<'a> {
         };
         // Only a graph's obstacle is reported.
         self.facts.command(condition).filter(|it| it.verb == Verb::Test && self.own.is_none())?;
-        let mut body = Self { facts: self.facts, own: Some(Vec::new()), loops: 0 };
+        let mut body = Self::body_of(self.facts, expr);
         stmts.iter().filter(|it| self.swap(it).is_none()).find_map(|it| body.stmt(it).err())
     }
 
@@ -331,7 +339,12 @@ impl<'a> Segment<'a> {
         if !self.own.as_ref().is_none_or(is_own) {
             return Err((all, HOST_CODE));
         }
-        self.value(to).and_then(|()| self.value(value))
+        let is_run = self.facts.command(value).is_some_and(|it| it.verb == Verb::Run);
+        // A variable that gets a callee's buffer is not read.
+        if !(is_run && variable(to).is_some()) {
+            self.value(to)?;
+        }
+        self.value(value)
     }
 
     fn value(&self, expr: &'a Expr) -> Result<(), Obstacle<'a>> {
@@ -385,6 +398,7 @@ impl<'a> Segment<'a> {
                 )
             }
             Verb::Pending | Verb::Timestamp | Verb::Pinned | Verb::IsReady => Some(HOST_CODE),
+            Verb::Alloc | Verb::Zeros if self.has_run => None,
             Verb::Stream | Verb::StreamWith | Verb::Alloc | Verb::Zeros => {
                 self.own.as_ref().map(|_| HOST_CODE)
             }

@@ -57,7 +57,7 @@ pub fn audit<'d>(
 
     let is_discharged = |fault| match Discharge::of(fault, &model, facts, bindings) {
         Discharge::Reject => false,
-        Discharge::Zero(root) => additions.zeroed.contains(&root),
+        Discharge::Zero(roots) => roots.iter().all(|root| additions.zeroed.contains(root)),
         Discharge::Ask { argument, proviso, .. } => additions
             .provisos
             .get(&argument)

@@ -154,7 +154,7 @@ impl Writer<'_> {
             }
             match Discharge::of(fault, model, facts, bindings) {
                 Discharge::Reject => self.error(self.wording.fault(fault, None)),
-                Discharge::Zero(root) => _ = self.tree.additions.zeroed.insert(root),
+                Discharge::Zero(roots) => self.tree.additions.zeroed.extend(roots),
                 Discharge::Ask { argument, proviso, access } => {
                     let asked = self.tree.additions.provisos.entry(argument).or_default();
                     if asked.iter().any(|(known, _)| *known == proviso) {

@@ -85,7 +85,7 @@ pub enum Discharge {
     /// It compiles only if the proviso holds of the type of a step's argument, which makes `access`.
     Ask { argument: ArgumentId, proviso: Proviso, access: AccessId },
     /// The variable's memory is zeros from the start.
-    Zero(BindingId),
+    Zero(Vec<BindingId>),
 }
 
 impl Discharge {
@@ -111,15 +111,33 @@ impl Discharge {
         match mention.argument {
             // A method has no type of its name to say which parameters are `#[out]`.
             _ if proviso == Proviso::OutParameter && mention.is_for_method => {
-                let is_own = !facts.parameters.contains_key(&root);
-                if is_own && !model.swaps.iter().any(|swap| swap.roots.contains(&root)) {
-                    Self::Zero(root)
-                } else {
+                let (parameters, own): (Vec<_>, _) = swapped_with(root, model)
+                    .into_iter()
+                    .partition(|id| facts.parameters.contains_key(id));
+                // Any other parameter comes written.
+                if parameters.iter().any(|id| facts.parameters[id].out) {
                     Self::Reject
+                } else {
+                    Self::Zero(own)
                 }
             }
             Some(argument) => Self::Ask { argument, proviso, access },
             None => Self::Reject,
         }
     }
+}
+
+/// A variable, and all whose buffers it may get by swaps.
+fn swapped_with(root: BindingId, model: &Model) -> Vec<BindingId> {
+    let (mut found, mut next) = (vec![root], 0);
+    while let Some(&known) = found.get(next) {
+        let swaps = model.swaps.iter().filter(|swap| swap.roots.contains(&known));
+        for other in swaps.flat_map(|swap| swap.roots) {
+            if !found.contains(&other) {
+                found.push(other);
+            }
+        }
+        next += 1;
+    }
+    found
 }

@@ -9,7 +9,7 @@ use crate::pipeline::syntax::names::{BindingId, mentions};
 use crate::pipeline::tree::{Act, Command, Expr, Host, Node, Rename, TestForm, Tree};
 
 pub fn inspect(tree: &Tree, facts: &Facts) -> Result<(), Objection> {
-    let mut inspector = Inspector { tree, facts, swaps: 0, has_run: false, objection: None };
+    let mut inspector = Inspector { tree, facts, swaps: 0, objection: None };
     inspector.node(Node::Block(&tree.body), false);
     inspector.objection.map_or(Ok(()), Err)
 }
@@ -19,8 +19,6 @@ struct Inspector<'a> {
     facts: &'a Facts,
     /// How many more swaps the run time has been told to expect.
     swaps: usize,
-    /// That test has a `run`, whose callee may need host memory. A wait makes the host take over.
-    has_run: bool,
     objection: Option<Objection>,
 }
 
@@ -42,9 +40,6 @@ impl Inspector<'_> {
             && !matches!(test.form, TestForm::If { .. })
         {
             self.swaps = test.swaps().count();
-        }
-        if matches!(node, Node::Expr(Expr::DeviceTest(_))) && !is_on_device {
-            self.has_run = has_run(node);
         }
         if is_on_device && !self.can_be_recorded(node) {
             self.objection = Some(Objection::EffectOnDevice);
@@ -86,10 +81,9 @@ impl Inspector<'_> {
                         | Act::Warn(_)
                         | Act::Guard(_)
                         | Act::Disarm(_)
-                ) || self.has_run && matches!(act, Act::Sync { .. } | Act::Expose)
+                )
             }),
-            // The run time then asks the callee whether it can be recorded.
-            Node::Step(step) => step.may_be_recorded,
+            Node::Step(step) => step.verb != Verb::Run,
             Node::Expr(Expr::Command(command)) => {
                 matches!(**command, Command::Step(_) | Command::Wait(..))
             }
@@ -104,10 +98,4 @@ impl Inspector<'_> {
 
 fn is_declared(host: &Host, id: BindingId) -> bool {
     host.spared.contains(&id) || host.uses.iter().any(|it| it.place.base == id)
-}
-
-fn has_run(node: Node) -> bool {
-    let mut found = matches!(node, Node::Step(step) if step.verb == Verb::Run);
-    node.each_child(&mut |child| found |= has_run(child));
-    found
 }

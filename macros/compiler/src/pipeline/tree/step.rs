@@ -136,8 +136,6 @@ pub struct Step {
     pub callee_value: TokenStream,
     /// Where to ask whether that function can be recorded.
     pub companion: Callee,
-    /// Under `#[graph]`, for each of its arguments with no mark: a `bool` that says whether passing it has no effect.
-    pub are_passable: Vec<TokenStream>,
     /// The variables that `code` names only for their `Gpu`.
     pub spared: Vec<BindingId>,
     /// It is `run`, and an argument with no mark may lead the callee to buffers.

@@ -42,6 +42,8 @@ enum Look {
     BeginIf,
     BeginWhile,
     OnHost,
+    /// Nothing, and it only says which buffers a trip would swap.
+    Survey,
     /// Nothing, and it only gives swapped buffers their names back.
     Undo,
 }
@@ -75,6 +77,12 @@ impl<'s, 'c> Control<'s, 'c> {
         }
     }
 
+    /// Whether this pass only calls [`Self::swaps`].
+    #[must_use]
+    pub fn must_survey(&self) -> bool {
+        self.look == Look::Survey
+    }
+
     /// Says that each trip swaps these two. `None` is anything but a whole `Device`.
     pub fn swaps(&mut self, pair: [Option<Region>; 2]) {
         match pair {
@@ -87,16 +95,20 @@ impl<'s, 'c> Control<'s, 'c> {
     #[track_caller]
     pub fn run(mut self, mut body: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let is_nested = self.stream.call.is_in_body();
-        // Only the outermost test can undo its swaps, so an inner one must not make its first.
-        may_go_on(self.stream.call, !is_nested || self.swaps.is_empty() && !self.needs_host)?;
+        if is_nested {
+            // Only the outermost test can undo its swaps, so an inner one must not make its first.
+            self.pass(Look::Survey, None, &mut body)?;
+            may_go_on(self.stream.call, self.swaps.is_empty() && !self.needs_host)?;
+        }
         if self.form == Form::DoWhile {
             self.pass(Look::Nothing, Some(true), &mut body)?;
-            self.swaps.iter_mut().for_each(|pair| pair.reverse());
         }
         if is_nested {
             self.record(&mut body)?;
             return self.stream.end_test();
         }
+        // This comes after any trip that has really run, whose callee may have replaced a buffer.
+        self.pass(Look::Survey, None, &mut body)?;
         if !self.needs_host && self.swaps.iter().all(|pair| self.can_exchange(pair)) {
             self.stream.call.is_in_body.set(true);
             let recorded = catch_unwind(AssertUnwindSafe(|| self.record(&mut body)));
@@ -107,6 +119,7 @@ impl<'s, 'c> Control<'s, 'c> {
             self.stream.call.recorder.lock().discard_bodies();
             self.pass(Look::Undo, None, &mut body)?;
         }
+        self.swaps.clear();
         loop {
             self.pass(Look::OnHost, None, &mut body)?;
             if self.branch != Some(true) || matches!(self.form, Form::If | Form::IfElse) {
@@ -118,7 +131,7 @@ impl<'s, 'c> Control<'s, 'c> {
     /// Whether this pass starts with [`Self::test`].
     #[must_use]
     pub fn must_test(&self) -> bool {
-        !matches!(self.look, Look::Nothing | Look::Undo)
+        !matches!(self.look, Look::Nothing | Look::Survey | Look::Undo)
     }
 
     /// Opens a body that the flag controls, or reads the flag.

@@ -249,3 +249,34 @@ fn no_trip_sees_the_new_buffers_of_the_one_before() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_first_trip_may_replace_a_buffer_that_the_loop_swaps() -> Result<()> {
+    #[gpu_pipeline]
+    fn step(gpu: &Gpu, now: &Device<u32>, next: &mut Device<u32>) -> Result<()> {
+        let mut new = gpu.alloc::<u32>(1);
+        gpu.stream().launch(plus(&now, &mut new, 1), 1);
+        *next = new;
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn solve(gpu: &Gpu, left: &mut Device<u32>) -> Result<Device<u32>> {
+        let s = gpu.stream();
+        let (mut now, mut next) = (gpu.zeros::<u32>(1), gpu.zeros::<u32>(1));
+        loop {
+            s.run(step(gpu, &now, &mut next));
+            std::mem::swap(&mut now, &mut next);
+            s.launch(count_down(&mut left), 1);
+            if !s.test(&left) {
+                break;
+            }
+        }
+        Ok(now)
+    }
+
+    for (gpu, trips) in gpus().zip(1..4) {
+        assert_eq!(solve(&gpu, &mut gpu.upload(&[trips])?)?.to_vec()?, [trips]);
+    }
+    Ok(())
+}

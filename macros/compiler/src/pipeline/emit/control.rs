@@ -303,8 +303,11 @@ impl Emitter<'_> {
         let (body, otherwise) = (self.block(&test.body), otherwise.into_iter());
         let (of_swaps, [swaps, undo]) = self.apart(|this| this.swaps(test, &control));
         self.is_recorded = was_recorded;
+        let survey =
+            (!swaps.is_empty()).then(|| quote!(if __rt::Control::must_survey(#control) { #swaps }));
         let passes = quote! {
             |#control| {
+                #survey
                 #undo
                 if __rt::Control::must_test(#control) { #before #requirements #after #look; #inside }
                 if __rt::Control::takes(#control, true) #body
@@ -326,8 +329,7 @@ impl Emitter<'_> {
             };
         }
         let run = quote_spanned!(test.at.start=> #run?;);
-        let mutability = (!swaps.is_empty()).then(|| quote!(mut));
-        quote!({ #prelude #of_swaps let #stream = #receiver; let #mutability #control = #start; #swaps #run })
+        quote!({ #prelude #of_swaps let #stream = #receiver; let #control = #start; #run })
     }
 
     /// What tells the run time of a loop's swaps, and what undoes them when it asks.
@@ -339,7 +341,7 @@ impl Emitter<'_> {
                 quote!(__rt::inspect!(swappable, #code))
             });
             let swap = self.swap(places, form);
-            swaps.extend(quote!(__rt::Control::swaps(&mut #control, [#a, #b]);));
+            swaps.extend(quote!(__rt::Control::swaps(#control, [#a, #b]);));
             undo.extend(quote!(if __rt::Control::must_undo(#control, #number, #a) { #swap; }));
         }
         [swaps, undo]

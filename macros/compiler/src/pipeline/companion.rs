@@ -9,6 +9,7 @@ use super::options::Options;
 use super::report::{Code, Refusal};
 use super::syntax::attributes::is_built_in;
 use super::syntax::enclosing::Enclosing;
+use super::syntax::glance::Glance;
 use super::syntax::names::{each_ident, untagged};
 
 pub enum Companion {
@@ -27,13 +28,19 @@ pub enum Companion {
 }
 
 impl Companion {
-    pub fn of(function: &ItemFn, options: &Options, facts: &Facts) -> Result<Self, Refusal> {
+    pub fn of(
+        function: &ItemFn,
+        glance: Glance,
+        options: &Options,
+        facts: &Facts,
+    ) -> Result<Self, Refusal> {
         let enclosing = Enclosing::of(&function.sig.ident);
         let mut outs: Vec<_> =
             facts.parameters.values().filter(|it| it.out).map(|it| it.position).collect();
         outs.sort_unstable();
         let result = result(function).filter(|_| !has_macro_attribute(function));
-        let companion = if is_method(function) || enclosing != Enclosing::Unknown {
+        let is_method = function.sig.receiver().is_some() || glance.names_self;
+        let companion = if is_method || enclosing != Enclosing::Unknown {
             // Only an `impl` of no trait holds items with a visibility.
             let is_visible = !matches!(function.vis, Visibility::Inherited);
             let is_own = enclosing == Enclosing::OwnImpl
@@ -66,10 +73,6 @@ impl Companion {
 /// The name of the companion of a method.
 pub fn name(method: &Ident) -> Ident {
     format_ident!("__recordable_{}", untagged(method), span = Span::call_site())
-}
-
-fn is_method(function: &ItemFn) -> bool {
-    function.sig.receiver().is_some() || names_self(function)
 }
 
 fn names_self(syntax: &impl ToTokens) -> bool {

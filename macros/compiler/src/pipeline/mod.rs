@@ -151,7 +151,7 @@ impl Resolved {
         let (has_attributes, may_be_needless) =
             (glance.may_have_attributes, allowances.contains(&true));
         let resolved = Self {
-            companion: Companion::of(&function, &options, &facts)?,
+            companion: Companion::of(&function, glance, &options, &facts)?,
             function,
             options,
             bindings: resolution.bindings,

@@ -146,9 +146,11 @@ impl Namer<'_> {
             Expr::Try(tried) => self.is_lookup(&tried.expr),
             _ => false,
         };
+        if !is_found {
+            return false;
+        }
         let named = mentions(expr);
-        is_found
-            && !named.is_empty()
+        !named.is_empty()
             && !named.iter().any(|id| self.facts.is_gpu_variable(*id))
             && !self.facts.has_commands(expr)
     }
@@ -352,12 +354,12 @@ impl VisitMut for Namer<'_> {
             return;
         }
         let (span, stream) =
-            (hide(call.method.span()), is_opened.then(|| self.replace(&mut call.receiver)));
+            (call.method.span(), is_opened.then(|| self.replace(&mut call.receiver)));
         for (name, value) in self.name_lookups(call, verb).into_iter().rev() {
-            *expr = syn::parse_quote_spanned!(span=> match (#value) { #[allow(non_snake_case)] #name => #expr });
+            *expr = syn::parse_quote_spanned!(hide(span)=> match (#value) { #[allow(non_snake_case)] #name => #expr });
         }
         if let Some((name, value)) = stream {
-            *expr = syn::parse_quote_spanned!(span=> { let #name = #value; #expr });
+            *expr = syn::parse_quote_spanned!(hide(span)=> { let #name = #value; #expr });
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::pipeline::facts::effort::host_parts;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::alias::{Take, destructure};
 use crate::pipeline::syntax::form::{self, Verb, call_of, literal_parts, pairs, untyped, whole};
-use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, variable};
+use crate::pipeline::syntax::names::{BindingId, bare, binding_of, hide, mentions, variable};
 use crate::pipeline::syntax::path::{Mark, Segment, Shape};
 use crate::pipeline::syntax::source::Borrow;
 use crate::pipeline::syntax::uses::matched;
@@ -23,6 +23,9 @@ use crate::pipeline::tree::{
 
 /// The variables that a pattern declares.
 pub fn declared(pattern: &Pat) -> Vec<BindingId> {
+    if let Pat::Ident(syn::PatIdent { ident, subpat: None, .. }) = pattern {
+        return Vec::from_iter(binding_of(ident));
+    }
     let mut ids = mentions(pattern);
     ids.sort();
     ids.dedup();

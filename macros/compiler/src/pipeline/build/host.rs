@@ -52,8 +52,14 @@ impl Builder<'_> {
     }
 
     pub(super) fn host_using(&mut self, expr: &Expr, usage: Usage) -> Host {
-        let mut host = Host { is_inert: matches!(expr, Expr::Lit(_)), ..Host::default() };
-        let mut expr = expr.clone();
+        if matches!(expr, Expr::Lit(_)) {
+            return Host {
+                is_inert: true,
+                code: Template(expr.to_token_stream()),
+                ..Host::default()
+            };
+        }
+        let (mut host, mut expr) = (Host::default(), expr.clone());
         if self.here.within.device_test {
             self.make_inert(&mut expr, &mut host);
         }

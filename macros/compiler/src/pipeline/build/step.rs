@@ -14,7 +14,7 @@ use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
 use crate::pipeline::syntax::names::{bare, mentions, placed, private, variable};
 use crate::pipeline::syntax::path::{self, Mark, Path};
-use crate::pipeline::syntax::text::text;
+use crate::pipeline::syntax::text::{expr_text, text};
 use crate::pipeline::tree::{
     self, Argument, ArgumentId, Buffer, Checked, Condition, Gpu, Hop, Method, Place, Range, Role,
     Rule, Step, StepId, Template,
@@ -245,7 +245,11 @@ impl Builder<'_> {
         }
         let grid = command.call.args.get(1).map(|grid| {
             let code = self.grid(grid, arguments);
-            if mentions(grid).is_empty() { crate::kernel::marked_grid(grid, code) } else { code }
+            if variable(grid).is_none() && mentions(grid).is_empty() {
+                crate::kernel::marked_grid(grid, code)
+            } else {
+                code
+            }
         });
         let grid = grid.into_iter();
         let (function, list) =
@@ -253,7 +257,7 @@ impl Builder<'_> {
         let kind = if command.verb == Verb::Launch { "kernel " } else { "" };
         let work = Template::hole(step.arguments.len());
         step.work = Some((function.to_token_stream(), Template(list)));
-        Ok((format!("{kind}`{}`", text(function)), quote!(#work #(, #grid)*)))
+        Ok((format!("{kind}`{}`", expr_text(function)), quote!(#work #(, #grid)*)))
     }
 
     fn callee<'e>(&mut self, command: Command<'e>) -> Result<&'e syn::ExprCall, usize> {
@@ -430,7 +434,10 @@ impl Builder<'_> {
             held_fields: changed.map(|depth| depth.saturating_sub(start)),
             id: ArgumentId(self.counts.arguments - 1),
             mode,
-            span: written.span(),
+            span: match written {
+                Expr::Reference(mark) => mark.and_token.span,
+                other => other.span(),
+            },
             memory: place.memory,
             must_be_mapped: false,
             may_be_range: false,

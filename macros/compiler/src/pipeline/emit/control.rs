@@ -106,6 +106,11 @@ impl Emitter<'_> {
                 let (semicolon, after) =
                     (syn::Token![;](semicolon.unwrap_or_else(Span::mixed_site)), quietly(after));
                 match attributes.is_empty() {
+                    true if before.is_empty() && after.is_empty() => {
+                        let mut code = value;
+                        semicolon.to_tokens(&mut code);
+                        code
+                    }
                     true => quote!(#before #value #semicolon #after),
                     false => quote!(#before #attributes { #value #semicolon }; #after),
                 }

@@ -13,6 +13,8 @@ pub struct Glance {
     pub has_invisible_groups: bool,
     /// There is a `!`.
     pub may_call_macros: bool,
+    /// There is a `Self`.
+    pub names_self: bool,
     /// There is a `#` in the body.
     pub may_have_attributes: bool,
 }
@@ -38,6 +40,7 @@ impl Glance {
             }
             TokenTree::Ident(ident) => {
                 let name = ident.to_string();
+                self.names_self |= name == "Self";
                 if name.contains(TAG) || name == RUN_TIME {
                     self.reserved.get_or_insert(ident.span());
                 }

@@ -536,3 +536,36 @@ fn a_body_and_its_callee_may_make_and_swap_buffers() -> Result<()> {
     }, &Twice(Layer::new(&gpu, 1, None)?), ([6; 2], 0, false));
     Ok(())
 }
+
+#[test]
+fn a_swap_through_borrows_happens_once_for_each_trip() -> Result<()> {
+    struct Pair(Buffer, Buffer);
+
+    impl Pair {
+        #[gpu_pipeline]
+        fn step(&mut self, gpu: &Gpu) -> Result<()> {
+            let mut now = &mut self.0;
+            let mut next = &mut self.1;
+            gpu.stream().launch(plus(&now, &mut next, 1), 1);
+            swap::<Buffer>(&mut now, &mut next);
+            Ok(())
+        }
+
+        #[gpu_pipeline]
+        fn solve(&mut self, gpu: &Gpu, go: &mut Buffer) -> Result<()> {
+            let s = gpu.stream();
+            while s.test(&go) {
+                s.run(self.step(gpu));
+                s.launch(count_down(&mut go), 1);
+            }
+            Ok(())
+        }
+    }
+
+    for (gpu, trips) in gpus().zip(0..4) {
+        let mut pair = Pair(gpu.upload(&[10])?, gpu.upload(&[500])?);
+        pair.solve(&gpu, &mut gpu.upload(&[trips])?)?;
+        assert_eq!(pair.0.to_vec()?, [10 + trips]);
+    }
+    Ok(())
+}

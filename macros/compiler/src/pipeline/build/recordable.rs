@@ -11,9 +11,10 @@ use crate::pipeline::syntax::attributes::Attributes;
 use crate::pipeline::syntax::form::call_of;
 use crate::pipeline::syntax::names::bare;
 use crate::pipeline::syntax::source::Source;
+use crate::pipeline::tree::Stmt;
 
 impl Builder<'_> {
-    /// See [`Stmt::is_inert`](crate::pipeline::tree::Stmt::is_inert). After a statement that surely
+    /// See [`Stmt::is_inert`]. After a statement that surely
     /// needs the host, none is asked again.
     pub(super) fn inertness(
         &mut self,
@@ -50,5 +51,14 @@ impl Builder<'_> {
             Some(conditions) => Some(quote!(#(#conditions)&&*)),
             None => Some(false.into_token_stream()),
         }
+    }
+
+    /// A call that is spelt `swap` has no effect only where the tree has rustc confirm its function.
+    pub(super) fn with_swap_confirmed(&mut self, written: &syn::Stmt, mut stmt: Stmt) -> Stmt {
+        let is_swap = matches!(written, syn::Stmt::Expr(it, _) if call_of(it, "swap", 2).is_some());
+        if self.here.within.guarded && is_swap && stmt.swap().is_none() {
+            (self.here.within.guarded, stmt.is_inert) = (false, Some(false.into_token_stream()));
+        }
+        stmt
     }
 }

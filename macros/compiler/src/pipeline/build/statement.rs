@@ -95,7 +95,10 @@ impl Builder<'_> {
             }
             syn::Stmt::Item(item) => StmtKind::Item(item.to_token_stream()),
         });
-        Stmt { at, attributes: attributes.kept.clone(), is_inert, kind }
+        self.with_swap_confirmed(
+            stmt,
+            Stmt { at, attributes: attributes.kept.clone(), is_inert, kind },
+        )
     }
 
     fn is_opaque(&mut self, mac: &syn::Macro) -> bool {

@@ -61,21 +61,18 @@ impl Search<'_> {
                 variable(&it.left).is_some() && self.update(it)
             }
             _ if let Some(swap) = call_of(expr, "swap", 2) => {
-                swap.args.iter().all(|it| self.is_own_buffer(it))
+                swap.args.iter().all(|it| self.own_buffer(it))
             }
             _ if call_of(expr, "Ok", 1).is_some() => self.success(expr),
             _ => self.step(expr),
         }
     }
 
-    /// Whether an operand of `swap` is a variable of the function's own that steps use. rustc then
-    /// confirms which function that is.
-    fn is_own_buffer(&self, operand: &Expr) -> bool {
-        let facts = self.facts;
-        Mark::of(operand)
-            .filter(|it| it.mutable)
-            .and_then(|it| variable(it.place))
-            .is_some_and(|id| !facts.parameters.contains_key(&id) && facts.leads_to_leaf(id, &[]))
+    /// An operand of `swap` that is a local variable, and a `Device` and no pointer to one.
+    fn own_buffer(&mut self, operand: &Expr) -> bool {
+        let Some(Mark { place, mutable: true }) = Mark::of(operand) else { return false };
+        self.conditions.push(quote!(__rt::inspect!(is_whole, #place)));
+        variable(place).is_some_and(|id| !self.facts.parameters.contains_key(&id))
     }
 
     fn definition(&mut self, pattern: &Pat, value: &Expr) -> bool {

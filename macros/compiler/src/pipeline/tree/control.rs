@@ -41,6 +41,19 @@ pub struct Stmt {
     pub kind: StmtKind,
 }
 
+impl Stmt {
+    /// The swap of two buffers that it is, if it is one.
+    pub fn swap(&self) -> Option<(&[Place; 2], &SwapForm)> {
+        if let StmtKind::Expr(Expr::Anchored(anchored), _) = &self.kind
+            && let Expr::Rename(rename) = &anchored.value
+            && let Rename::Swap(places, form) = &**rename
+        {
+            return Some((&**places, form));
+        }
+        None
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum StmtKind {
     Item(TokenStream),
@@ -234,15 +247,7 @@ pub struct DeviceTest {
 impl DeviceTest {
     /// The swaps that each trip makes, which are statements of the body itself.
     pub fn swaps(&self) -> impl Iterator<Item = (&[Place; 2], &SwapForm)> {
-        self.body.stmts.iter().chain(&self.body.tail).filter_map(|stmt| {
-            if let StmtKind::Expr(Expr::Anchored(anchored), _) = &stmt.kind
-                && let Expr::Rename(rename) = &anchored.value
-                && let Rename::Swap(places, form) = &**rename
-            {
-                return Some((&**places, form));
-            }
-            None
-        })
+        self.body.stmts.iter().chain(&self.body.tail).filter_map(Stmt::swap)
     }
 }
 

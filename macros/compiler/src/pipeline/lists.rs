@@ -12,7 +12,7 @@ use syn::{Block, Expr, Local, Pat, Stmt, Type, parse_quote_spanned};
 
 use super::facts::Facts;
 use super::syntax::form::{Verb, call_of, literal, method_of, untyped, whole};
-use super::syntax::names::{Binding, bare, hide, variable};
+use super::syntax::names::{Binding, bare, hide, mentions, variable};
 use super::syntax::text::Extent;
 
 /// Returns whether it has changed anything.
@@ -56,6 +56,7 @@ impl Search<'_> {
         let is_it = variable(&push.receiver) == Some(id)
             && self.is_made(&push.args[0], Verb::Stream)
             && matches!((&*repeat.pat, bare(&repeat.expr)), (Pat::Wild(_), Expr::Range(_)))
+            && !mentions(&repeat.expr).contains(&id)
             && repeat.attrs.is_empty()
             && push.attrs.is_empty();
         let Pat::Ident(name) = untyped(&local.pat).0 else { return None };

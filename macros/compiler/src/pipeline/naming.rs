@@ -96,6 +96,7 @@ impl Namer<'_> {
             may_be_redeclared: false,
             is_conditional: false,
             mentions: 2,
+            distant_uses: Vec::new(),
             stands_for: Some(text(expr)),
             overtakes: Vec::new(),
         });

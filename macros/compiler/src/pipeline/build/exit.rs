@@ -11,7 +11,7 @@ use crate::pipeline::facts::effort::source_parts;
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::attributes::Attributes;
 use crate::pipeline::syntax::form::{Verb, call_of, spell_out};
-use crate::pipeline::syntax::names::{bare, hide, private};
+use crate::pipeline::syntax::names::{bare, hide, private, untagged};
 use crate::pipeline::syntax::path::{Hop, Path};
 use crate::pipeline::syntax::source::Source;
 use crate::pipeline::syntax::text::Extent;
@@ -46,7 +46,7 @@ impl Builder<'_> {
         let label = self.label();
         self.targets.push(Target {
             label,
-            name: name.map(|it| it.name.ident.to_string()),
+            name: name.map(|it| untagged(&it.name.ident)),
             is_loop,
             want,
         });
@@ -161,7 +161,7 @@ impl Builder<'_> {
             Expr::Continue(exit) => (exit.continue_token.span, &exit.label, None),
             _ => return self.plain_host(expr),
         };
-        let name = label.as_ref().map(|label| label.ident.to_string());
+        let name = label.as_ref().map(|label| untagged(&label.ident));
         let is_meant = |it: &&Target| if name.is_some() { it.name == name } else { it.is_loop };
         let meant: Vec<_> =
             self.targets.iter().filter(is_meant).map(|it| (it.label, it.want)).collect();

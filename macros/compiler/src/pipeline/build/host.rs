@@ -16,7 +16,7 @@ use crate::pipeline::syntax::form::{
     Verb, any_part, is_assignment, is_none, is_variant, method_of,
 };
 use crate::pipeline::syntax::macros::{self, Standard};
-use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, variable};
+use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, untagged, variable};
 use crate::pipeline::syntax::path::{self, Mark, Path, each_index};
 use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
@@ -261,7 +261,7 @@ impl Walk<'_, '_> {
     }
 
     fn leaves(label: Option<&syn::Lifetime>, context: &Context) -> bool {
-        let name = label.map(|label| label.ident.to_string());
+        let name = label.map(|label| untagged(&label.ident));
         let is_own = |(own, is_loop): &(Option<String>, bool)| {
             if name.is_some() { *own == name } else { *is_loop }
         };

@@ -102,7 +102,11 @@ impl Emitter<'_> {
             StmtKind::Item(item) => item.clone(),
             StmtKind::Let(local) => self.local(local, attributes),
             StmtKind::Expr(expr, semicolon) => {
-                let Parts { before, value, after } = self.parts(expr);
+                let Parts { before, mut value, after } = self.parts(expr);
+                if semicolon.is_none() {
+                    // Rust would take it for the block's value if `#[cfg]` removed all that follows. Here it must be `()`.
+                    value = quote!({ { #value } {} });
+                }
                 let (semicolon, after) =
                     (syn::Token![;](semicolon.unwrap_or_else(Span::mixed_site)), quietly(after));
                 match attributes.is_empty() {

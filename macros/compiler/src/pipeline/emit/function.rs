@@ -55,7 +55,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
     }
 
     let mut statements = emitter.opening(&function, resolved.options.eager);
-    statements.extend([hygiene_checks(bindings, hidden), emitter.schedule()]);
+    statements.extend([hygiene_checks(bindings, hidden, visible), emitter.schedule()]);
     let body = emitter.statements(&tree.body);
     statements.extend(if tree.tables.may_hide_return {
         intercepted(&mut function, resolved, &tree.tables, &body)

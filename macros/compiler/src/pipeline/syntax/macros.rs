@@ -176,9 +176,20 @@ pub fn captures(tokens: TokenStream, found: &mut Vec<(String, Span)>) {
 fn captured(format: &str) -> Vec<String> {
     let is_name = |c: char| c.is_alphanumeric() || c == '_';
     let mut names = Vec::new();
-    for placeholder in format.replace("{{", "").split('{').skip(1) {
-        let Some((inside, _)) = placeholder.split_once('}') else { continue };
-        let (value, spec) = inside.split_once(':').unwrap_or((inside, ""));
+    let mut rest = format;
+    while let Some((_, after)) = rest.split_once('{') {
+        if let Some(after) = after.strip_prefix('{') {
+            rest = after;
+            continue;
+        }
+        let (value, after) = after.split_at(after.find([':', '}']).unwrap_or(after.len()));
+        // Any character before an alignment is the fill, even a brace.
+        let mut characters = after.chars();
+        let has_fill = characters.next() == Some(':')
+            && characters.nth(1).is_some_and(|it| "<^>".contains(it));
+        let after = if has_fill { characters.as_str() } else { after };
+        let Some((spec, after)) = after.split_once('}') else { break };
+        rest = after;
         names.push(value.trim().to_owned());
         // A width or a precision is written `name$`.
         for before in spec.split_inclusive('$').filter_map(|part| part.strip_suffix('$')) {
@@ -194,5 +205,6 @@ mod tests {
     #[test]
     fn finds_values_widths_and_precisions_but_not_escapes() {
         assert_eq!(super::captured("{{no}} {a:?} {b:>0w$.p$} {{{c}}}"), ["a", "b", "w", "p", "c"]);
+        assert_eq!(super::captured("{a:{<w$} {b:}>1} {c}"), ["a", "w", "b", "c"]);
     }
 }

@@ -25,7 +25,9 @@ pub struct Resolution {
 
 /// Tags the variables of `function`.
 pub fn resolve(function: &mut ItemFn) -> Resolution {
-    let mut resolver = Resolver::default();
+    let lines = function.sig.fn_token.span.start().line
+        ..function.block.brace_token.span.join().end().line + 1;
+    let mut resolver = Resolver { lines, ..Resolver::default() };
     for input in &mut function.sig.inputs {
         match input {
             FnArg::Receiver(receiver) => {
@@ -52,6 +54,10 @@ struct Resolver {
     captures: Vec<Vec<BindingId>>,
     /// For each name, the variables in scope that have it, innermost last.
     visible: FxHashMap<String, Vec<BindingId>>,
+    /// The lines that the function is written on.
+    lines: std::ops::Range<usize>,
+    /// The variables that are declared on other lines, by a macro's caller.
+    distant: BTreeSet<BindingId>,
     /// The names of the variables in scope, in order.
     declared: Vec<String>,
     /// This is within the arguments of a macro that could print them.
@@ -69,6 +75,10 @@ impl Resolver {
         }
     }
 
+    fn is_distant(&self, name: &Ident) -> bool {
+        !self.lines.contains(&name.span().start().line)
+    }
+
     fn lookup(&self, name: &str) -> Option<BindingId> {
         self.visible.get(name)?.last().copied()
     }
@@ -76,6 +86,7 @@ impl Resolver {
     fn declare(&mut self, ident: &Ident, changeable: bool, by_ref: bool) -> BindingId {
         let (id, name) = (BindingId(self.bindings.len()), untagged(ident));
         let obscured = self.under_cfg;
+        self.distant.extend(self.is_distant(ident).then_some(id));
         let shadows = self.lookup(&name);
         if let Some(earlier) = shadows {
             self.bindings[earlier.0].shadowed = true;
@@ -92,6 +103,7 @@ impl Resolver {
             shadows,
             is_conditional: self.under_cfg,
             mentions: 0,
+            distant_uses: Vec::new(),
             stands_for: None,
             overtakes: Vec::new(),
         });
@@ -103,6 +115,11 @@ impl Resolver {
     fn tag(&mut self, ident: &mut Ident) {
         let name = untagged(ident);
         if let Some(id) = self.lookup(&name) {
+            if name != "self" && (self.distant.contains(&id) || self.is_distant(ident)) {
+                let mut written = self.bindings[id.0].name.clone();
+                written.set_span(ident.span());
+                self.bindings[id.0].distant_uses.push(written);
+            }
             self.bindings[id.0].mentions += 1;
             *ident = Ident::new(&format!("{name}{TAG}{}", id.0), ident.span());
         }

@@ -67,15 +67,28 @@ pub fn refuse_conditional(
     }
 }
 
-/// Items that compile only if each hidden variable really shadows those that it seems to.
-pub fn hygiene_checks(bindings: &[Binding], hidden: &FxHashSet<BindingId>) -> TokenStream {
-    // A pattern with a capital letter is likely a constant, which only looks like a variable.
-    let is_variable = |it: &Binding| !it.name.to_string().starts_with(char::is_uppercase);
+/// Items that compile only if each hidden variable really shadows those that it seems to, and is
+/// what its uses mean. So must any variable that seems to shadow a `visible` one.
+pub fn hygiene_checks(
+    bindings: &[Binding],
+    hidden: &FxHashSet<BindingId>,
+    visible: &FxHashSet<BindingId>,
+) -> TokenStream {
     // All that are linked by shadowing must have the hygiene of the first.
     let (mut firsts, mut others) = (FxHashMap::default(), BTreeMap::<_, BTreeSet<_>>::new());
+    // The variables that are not hidden, and seem to shadow a visible one.
+    let mut covered = FxHashSet::default();
     for (inner, binding) in (0..).map(BindingId).zip(bindings) {
-        if !hidden.contains(&inner) || !is_variable(binding) {
+        if !hidden.contains(&inner)
+            && !binding.shadows.is_some_and(|it| visible.contains(&it) || covered.contains(&it))
+        {
             continue;
+        }
+        if !hidden.contains(&inner) {
+            covered.insert(inner);
+        }
+        if !binding.distant_uses.is_empty() && binding.shadows.is_none() {
+            others.entry(inner).or_default().insert(inner);
         }
         for outer in shadowed(bindings, binding) {
             let first = firsts.get(&outer).copied().unwrap_or(outer);
@@ -88,8 +101,9 @@ pub fn hygiene_checks(bindings: &[Binding], hidden: &FxHashSet<BindingId>) -> To
         }
     }
     let check = |(first, others): (BindingId, BTreeSet<BindingId>)| {
-        let names = others.into_iter().filter(|id| *id != first).map(|id| &bindings[id.0].name);
-        let names = Vec::from_iter(names);
+        let declarations = others.iter().filter(|id| **id != first).map(|id| &bindings[id.0].name);
+        let uses = others.iter().flat_map(|id| &bindings[id.0].distant_uses);
+        let names = Vec::from_iter(declarations.chain(uses));
         let (span, names) = (names[0].span(), paired(&names));
         let uses = quote_spanned!(span=> __rt::shadows(#names););
         let first = &bindings[first.0].name;

@@ -8,7 +8,7 @@ use syn::{Expr, Macro, Pat, Stmt};
 
 use super::form::{is_assignment, is_comparison};
 use super::macros::{self, Standard};
-use super::names::{binding_of, each_ident};
+use super::names::{binding_of, each_ident, untagged};
 use super::path::Path;
 use super::restore::CAPTURES;
 
@@ -147,7 +147,7 @@ pub fn matched<'a>(patterns: impl IntoIterator<Item = &'a Pat>) -> Usage {
 
 fn within(context: &Context, label: Option<&syn::Label>, is_loop: bool) -> Context {
     let mut context = inside_unknown(context);
-    context.targets.push((label.map(|label| label.name.ident.to_string()), is_loop));
+    context.targets.push((label.map(|label| untagged(&label.name.ident)), is_loop));
     context
 }
 

@@ -379,3 +379,24 @@ fn a_lists_own_adaptor_and_a_kept_format_mean_what_they_do_in_rust() -> Result<(
     assert_eq!(host[0], 2);
     Ok(())
 }
+
+#[gpu_pipeline]
+fn with_attributes(
+    gpu: &Gpu,
+    _first: Noisy,
+    #[cfg(test)] _second: Marker,
+    #[cfg(not(test))] _absent: Marker,
+    #[expect(unused_variables)] (third, _): (Noisy, u8),
+) -> Result<u32> {
+    gpu.sync();
+    ensure!(true);
+    Ok(1)
+}
+
+#[test]
+fn parameters_with_attributes_are_dropped_in_rusts_order() -> Result<()> {
+    let log = RefCell::default();
+    with_attributes(&Gpu::new()?, Noisy(&log), Marker(&log), (Noisy(&log), 0))?;
+    assert_eq!(log.take(), "dmd");
+    Ok(())
+}

@@ -12,7 +12,9 @@ use crate::pipeline::Resolved;
 use crate::pipeline::companion::{self, Companion};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::report::Diagnostic;
-use crate::pipeline::syntax::names::{BindingId, binding_of, hide, mentions, private, untagged};
+use crate::pipeline::syntax::names::{
+    BindingId, binding_of, hide, is_cfg, mentions, private, untagged,
+};
 use crate::pipeline::syntax::restore::restore;
 use crate::pipeline::syntax::shadowing::hygiene_checks;
 use crate::pipeline::syntax::text::Extent;
@@ -186,23 +188,30 @@ impl Emitter<'_> {
 /// call's last wait, and gives any fault as the function's error.
 fn intercepted(
     function: &mut ItemFn,
-    Resolved { facts, bindings, .. }: &Resolved,
+    Resolved { facts, .. }: &Resolved,
     tables: &Tables,
     body: &TokenStream,
 ) -> TokenStream {
     // Parameters that may have destructors move in first, so that they are dropped in Rust's order.
     let (mut moves, mut types) = (Vec::new(), TokenStream::new());
     // A new variable could have a shorter lifetime than its parameter, and so borrow a local.
-    let mut keep_type = |name: &syn::Ident, position: usize| {
+    let mut keep_type = |name: &syn::Ident, position: usize, conditions: &TokenStream| {
         let ty = private(&format!("type_{position}"));
-        types.extend(quote!(let #ty = __rt::exact_type(&mut #name);));
-        quote!(__rt::has_type(&mut #name, #ty);)
+        types.extend(quote!(#conditions let #ty = __rt::exact_type(&mut #name);));
+        quote!(#conditions __rt::has_type(&mut #name, #ty);)
     };
     let is_needed_outside = |id: &BindingId| {
         facts.gpus.iter().any(|gpu| gpu.parameter == *id)
             || tables.spelt.iter().any(|(it, _)| *it == *id)
     };
     for (position, input) in function.sig.inputs.iter_mut().enumerate() {
+        // What `#[cfg]` removes with a parameter.
+        let conditions: TokenStream = match &*input {
+            FnArg::Typed(typed) => {
+                typed.attrs.iter().filter(|it| is_cfg(it)).map(|it| quote!(#it)).collect()
+            }
+            FnArg::Receiver(_) => TokenStream::new(),
+        };
         if let FnArg::Receiver(receiver) = input {
             // Without this, the closure would take only the fields that the body moves.
             let this = receiver.self_token;
@@ -210,30 +219,29 @@ fn intercepted(
         } else if let FnArg::Typed(typed) = input
             && !matches!(&*typed.pat, Pat::Ident(it) if it.by_ref.is_none() && it.subpat.is_none())
             && !matches!(&*typed.ty, Type::Reference(_))
-            && typed.attrs.iter().all(|it| it.path().is_ident("allow"))
             && !mentions(&typed.pat).iter().any(is_needed_outside)
         {
             let name = private(&format!("_parameter_{position}"));
             let pattern = std::mem::replace(&mut *typed.pat, syn::parse_quote!(mut #name));
-            let (kept, lints) = (keep_type(&name, position), &typed.attrs);
+            let kept = keep_type(&name, position, &conditions);
+            let lints = typed.attrs.extract_if(.., |it| !is_cfg(it) && !it.path().is_ident("out"));
             moves.push(quote! {
-                #[allow(clippy::all, clippy::pedantic)] let mut #name = #name;
+                #conditions #[allow(clippy::all, clippy::pedantic)] let mut #name = #name;
                 #kept
-                #(#lints)* #[allow(clippy::all, clippy::pedantic)] let #pattern = #name;
+                #conditions #(#lints)* #[allow(clippy::all, clippy::pedantic)] let #pattern = #name;
             });
         } else if let FnArg::Typed(typed) = input
             && let Pat::Ident(pattern) = &mut *typed.pat
             && let Some(id) = binding_of(&pattern.ident)
-            && !bindings[id.0].is_conditional
             && facts
                 .parameters
                 .get(&id)
                 .is_some_and(|it| it.reference.is_none() && !it.is_part && !it.is_number())
         {
             let (mutability, name) = (pattern.mutability, &pattern.ident);
-            let kept = mutability.map(|_| keep_type(name, position));
+            let kept = mutability.map(|_| keep_type(name, position, &conditions));
             moves.push(
-                quote!(#[allow(clippy::all, clippy::pedantic)] let #mutability #name = #name; #kept),
+                quote!(#conditions #[allow(clippy::all, clippy::pedantic)] let #mutability #name = #name; #kept),
             );
         }
     }

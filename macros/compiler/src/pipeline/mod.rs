@@ -106,8 +106,6 @@ struct Resolved {
     /// The variables that the proof depends on. Only the expansion may name them, unless they are `visible`.
     hidden: FxHashSet<BindingId>,
     visible: FxHashSet<BindingId>,
-    /// The variables that each format string captures.
-    captures: Vec<Vec<BindingId>>,
     has_unknown_code: bool,
     /// See [`Subject::macros_are_expressions`].
     macros_are_expressions: bool,
@@ -159,7 +157,6 @@ impl Resolved {
             hidden,
             visible: FxHashSet::default(),
             macros_are_expressions: false,
-            captures: resolution.captures,
             has_unknown_code: resolution.has_unknown_code,
             originals: if glance.may_call_macros {
                 Originals::of(item.clone())
@@ -251,9 +248,10 @@ impl Resolved {
         if shown.is_empty() || self.has_unknown_code || draft.is_rejected() {
             return None;
         }
-        let is_handle = |id| self.facts.handles.contains_key(&id);
-        self.visible =
-            visible::choose(shown, &self.hidden, &self.bindings, &self.captures, is_handle);
+        let is_candidate =
+            |id: &BindingId| self.hidden.contains(id) && !self.facts.handles.contains_key(id);
+        let candidates = shown.iter().copied().filter(is_candidate);
+        self.visible = visible::choose(candidates, &self.bindings, &self.function.block);
         if self.visible.is_empty() {
             return None;
         }

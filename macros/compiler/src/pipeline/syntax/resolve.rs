@@ -430,6 +430,7 @@ impl VisitMut for Binder<'_> {
         if pattern.ident == "None" && pattern.subpat.is_none() {
             return;
         }
+        pattern.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
         let known = self.resolver.lookup(&untagged(&pattern.ident));
         if known.is_none_or(|id| id.0 < self.first) {
             let by_ref = pattern.by_ref.is_some();

@@ -14,6 +14,9 @@ use crate::shape::{BLOCK, MOST_BLOCKS, element_or, wrong_len};
 const ITEMS: usize = 8;
 const TILE: usize = BLOCK * ITEMS;
 
+// The blocks' results are one tile.
+const _: () = assert!(MOST_BLOCKS <= TILE);
+
 const SUM: u8 = 0;
 const MINIMUM: u8 = 1;
 const MAXIMUM: u8 = 2;
@@ -99,7 +102,7 @@ pub fn dot<T: Number>(
     let blocks = x.len().div_ceil(TILE).clamp(1, MOST_BLOCKS);
     let mut parts = gpu.alloc::<T::Accumulator>(blocks);
     s.launch(fold_products(&x, &y, &mut parts), Grid::blocks(blocks));
-    s.launch(fold::<_, T, SUM>(&parts, &mut result), Grid::blocks(1));
+    s.launch(fold_parts::<_, T, SUM>(&parts, &mut result), Grid::blocks(1));
     Ok(())
 }
 
@@ -135,7 +138,7 @@ fn reduce<T: Number, const OP: u8>(
     } else {
         let mut parts = gpu.alloc::<T::Accumulator>(blocks);
         s.launch(fold::<T, _, OP>(&x, &mut parts), Grid::blocks(blocks));
-        s.launch(fold::<_, T, OP>(&parts, &mut result), Grid::blocks(1));
+        s.launch(fold_parts::<_, T, OP>(&parts, &mut result), Grid::blocks(1));
     }
     Ok(())
 }
@@ -153,6 +156,20 @@ fn fold<T: Number, U: Number, const OP: u8>(x: &[T], #[out] parts: &mut [U]) {
     let value = over_block::<T::Accumulator, OP>(value);
     if thread::local() == 0 {
         parts[block::index()] = value as U;
+    }
+}
+
+/// The second pass. It has no loop that could be long, so the run time lets any launch start behind it.
+#[gpu_kernel(block = BLOCK, proved)]
+fn fold_parts<T: Number, U: Number, const OP: u8>(parts: &[T], #[out] result: &mut [U]) {
+    let items = load(parts, thread::local(), identity::<T, OP>());
+    let mut value = identity::<T, OP>();
+    for k in 0..ITEMS {
+        value = combine::<T, OP>(value, items[k]);
+    }
+    let value = over_block::<T, OP>(value);
+    if thread::local() == 0 {
+        result[0] = value as U;
     }
 }
 

@@ -50,7 +50,16 @@ pub(crate) fn read(file: &str) -> Program {
     let options = options.split_whitespace().skip(1).map(String::from).collect();
     let (name, image) = ("dumped", Image::Source { text: text.into(), headers: &[], options });
     let (entry, parameters, sites) = Default::default();
-    Program { image, entry, parameters, name, is_generated: true, first_loads: None, sites }
+    Program {
+        image,
+        entry,
+        parameters,
+        name,
+        is_generated: true,
+        is_brief: false,
+        first_loads: None,
+        sites,
+    }
 }
 
 fn write(folder: &Path, name: &str, text: &str) -> std::io::Result<()> {

@@ -141,6 +141,7 @@ impl Foreign {
             parameters,
             name,
             is_generated: false,
+            is_brief: false,
             first_loads: None,
             sites: Vec::new(),
         }

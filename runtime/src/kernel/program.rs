@@ -66,6 +66,8 @@ pub struct Program {
     pub(crate) name: &'static str,
     /// Whether it was printed from the IR.
     pub(crate) is_generated: bool,
+    /// Whether each thread is known to end within microseconds.
+    pub(crate) is_brief: bool,
     /// If it can load before it waits, a bit for each buffer that must be quiet for that to gain.
     pub(crate) first_loads: Option<u32>,
     pub(super) sites: Vec<&'static Site>,

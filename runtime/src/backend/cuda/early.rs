@@ -53,12 +53,14 @@ impl Placed {
 
     /// The same for a launch on a stream.
     pub fn on_stream_after(before: &Self, call: KernelCall, context: &Context) -> Self {
-        let ends_pile = matches!(before.call.function.origin, Origin::Generated(_));
-        Self::after(
-            &Self { waiting: if ends_pile { 0.0 } else { before.waiting }, ..*before },
-            call,
-            context,
-        )
+        match &before.call.function.origin {
+            // However many blocks wait behind a brief kernel that is running, they do not wait long.
+            Origin::Generated(program) if program.is_brief && before.can_lead(&call) => {
+                Self { is_early: true, ..Self::in_turn(call, context) }
+            }
+            Origin::Generated(_) => Self::after(&Self { waiting: 0.0, ..*before }, call, context),
+            _ => Self::after(before, call, context),
+        }
     }
 
     /// The same for a kernel that depends on several.

@@ -22,6 +22,10 @@ use crate::tracking::pool::{Taker, fitting};
 const MOST_SPARES: usize = 32;
 const MOST_SPARE_BYTES: usize = 1 << 30;
 
+/// A call on one stream keeps this much across host code too. To give back a busy orphan takes an event,
+/// and the kernel after an event cannot be placed early.
+const MOST_KEPT_BYTES: usize = 64 << 10;
+
 /// A search for orphans looks at about this many entries, on average.
 const SEARCH_BUDGET: usize = 64;
 
@@ -87,7 +91,15 @@ impl Spares {
     /// Before host code: gives orphans back to the pool, as often as is cheap.
     pub fn release(&mut self, streams: &mut Streams, outgoing: &mut Outgoing) -> Result<()> {
         self.sweep_if_due(SEARCH_BUDGET, outgoing);
-        if self.may_search() { self.release_all(streams, outgoing) } else { Ok(()) }
+        if !self.may_search() {
+            return Ok(());
+        }
+        let (count, bytes) = self.count_orphans(outgoing);
+        if streams.is_lone() && count <= MOST_SPARES && bytes <= MOST_KEPT_BYTES {
+            self.release_idle(streams, outgoing)
+        } else {
+            self.release_all(streams, outgoing)
+        }
     }
 
     /// Where nothing is submitted: gives idle orphans to the pool, and busy ones if there are many.
@@ -157,9 +169,14 @@ impl Spares {
         entries.filter(|(_, entry)| is_orphan(entry))
     }
 
-    fn release_if_many(&mut self, streams: &mut Streams, outgoing: &mut Outgoing) -> Result<()> {
+    /// Their number, and their bytes.
+    fn count_orphans(&self, outgoing: &Outgoing) -> (usize, usize) {
         let sizes = self.orphans(outgoing).map(|(_, entry)| entry.allocation.extent.bytes);
-        let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+        sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size))
+    }
+
+    fn release_if_many(&mut self, streams: &mut Streams, outgoing: &mut Outgoing) -> Result<()> {
+        let (count, bytes) = self.count_orphans(outgoing);
         let are_many = bytes > MOST_SPARE_BYTES || bytes > 0 && count > MOST_SPARES;
         if are_many && streams.lanes.graph_depth == 0 {
             self.release_all(streams, outgoing)

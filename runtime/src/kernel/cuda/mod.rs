@@ -1,5 +1,6 @@
 //! Prints a kernel's IR as CUDA C++, over the small library in this folder's headers.
 
+mod brevity;
 mod format;
 mod gather;
 mod hoist;
@@ -77,7 +78,8 @@ pub(super) fn program(name: &'static str, kernel: &ir::Kernel, sites: &[&'static
     let parameters = signature.sizes.into_iter().chain([size_of::<Control>()]).collect();
     let image = Image::Source { text, headers: &[], options };
     let (first_loads, sites) = (settlements.first_loads(), sites.to_vec());
-    Program { image, entry, parameters, name, is_generated: true, first_loads, sites }
+    let is_brief = brevity::is_brief(&kernel);
+    Program { image, entry, parameters, name, is_generated: true, is_brief, first_loads, sites }
 }
 
 /// How a launch's words reach the function that a thread runs.

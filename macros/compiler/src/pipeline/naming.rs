@@ -20,7 +20,7 @@ use super::facts::Facts;
 use super::facts::segment::Segment;
 use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
 use super::syntax::names::{Binding, BindingId, TAG, bare, binding_of, hide, mentions, variable};
-use super::syntax::path::{Mark, Path, may_overlap};
+use super::syntax::path::{Mark, Path, may_overlap, unmarked};
 use super::syntax::text::{Extent, text};
 
 /// Methods whose result is a new value, and not part of an old one.
@@ -44,7 +44,7 @@ fn untraced(place: &Expr, mutability: Option<syn::Token![mut]>) -> Expr {
 
 /// An operand's place, if it has an index.
 fn indexed(operand: &Expr) -> Option<Expr> {
-    let place = Mark::of(operand).map_or(operand, |mark| mark.place);
+    let place = unmarked(operand);
     Path::of(place)?.indices().next().map(|_| place.clone())
 }
 
@@ -159,7 +159,7 @@ impl Namer<'_> {
     /// Whether an operand means the same if `lookup` is evaluated before it.
     fn can_wait(&self, operand: &Expr, lookup: &Expr) -> bool {
         let is_place = Mark::of(operand).is_some() || self.facts.handle(operand).is_some();
-        match Path::of(Mark::of(operand).map_or(operand, |mark| mark.place)) {
+        match Path::of(unmarked(operand)) {
             Some(path) if is_place => {
                 // Only a place behind a pointer can come to mean other memory while it is borrowed.
                 let is_direct = self.facts.segments(&path).len() <= 1
@@ -278,8 +278,7 @@ impl Namer<'_> {
             },
             _ => step.args.iter_mut().map(|it| (it, false)).collect(),
         };
-        let lone_variable =
-            |operand: &Expr| variable(Mark::of(operand).map_or(operand, |it| it.place));
+        let lone_variable = |operand: &Expr| variable(unmarked(operand));
         let named_by = |operand: &Expr| {
             lone_variable(operand).map_or_else(|| mentions(operand), |id| vec![id])
         };

@@ -14,7 +14,7 @@ use crate::pipeline::facts::{self, Facts, POOL};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{Command, Verb, is_none, literal, results};
 use crate::pipeline::syntax::names::{BindingId, bare};
-use crate::pipeline::syntax::path::{Hop, Mark, Path};
+use crate::pipeline::syntax::path::{Hop, Mark, Path, unmarked};
 use crate::pipeline::syntax::text::{expr_text, text};
 use crate::pipeline::syntax::uses::Usage;
 use crate::pipeline::tree::{self, Definition, Events, Handle, Length, Method, Open, StreamName};
@@ -45,7 +45,7 @@ impl Builder<'_> {
     /// The same, or a whole list of events.
     pub(super) fn any_handle(&mut self, expr: &Expr) -> Option<Handle> {
         let named = self.facts.handle(expr)?;
-        let place = Mark::of(expr).map_or(expr, |mark| mark.place);
+        let place = unmarked(expr);
         let path = Path::of(place).filter(|path| self.known.live.contains(&path.base))?;
         let mut level = *self.facts.handles.get(&path.base)?;
         let mut indices = Vec::new();
@@ -132,7 +132,7 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
 
     /// Whether an expression is an element of a list of events.
     pub(super) fn is_listed(&self, expr: &Expr) -> bool {
-        let path = Path::of(Mark::of(expr).map_or(expr, |mark| mark.place));
+        let path = Path::of(unmarked(expr));
         path.is_some_and(|it| self.facts.handles.get(&it.base) == Some(&facts::Handle::EVENT_LIST))
     }
 
@@ -335,6 +335,6 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
 
     /// An event that is waited for, which may be borrowed.
     pub(super) fn awaited(&mut self, value: &Expr) -> Events {
-        self.events(Mark::of(value).map_or(value, |mark| mark.place))
+        self.events(unmarked(value))
     }
 }

@@ -17,7 +17,7 @@ use crate::pipeline::syntax::form::{
 };
 use crate::pipeline::syntax::macros::{self, Standard};
 use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, untagged, variable};
-use crate::pipeline::syntax::path::{self, Mark, Path, each_index};
+use crate::pipeline::syntax::path::{self, Path, each_index, unmarked};
 use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
 use crate::pipeline::tree::{self, GapId, Hole, Hop, Host, How, Template, TypedHop, Use};
@@ -88,8 +88,7 @@ impl Builder<'_> {
             other => (other, None),
         };
         // Rust may coerce a reference almost anywhere, which could run a user's `Deref`.
-        let is_alone = Path::of(Mark::of(value).map_or(&*value, |it| it.place)).is_some()
-            || matches!(value, Expr::Path(_));
+        let is_alone = Path::of(unmarked(value)).is_some() || matches!(value, Expr::Path(_));
         let may_coerce = is_assigned || self.here.within.coercion || !is_alone;
         if may_coerce {
             host.constants = constants(value);

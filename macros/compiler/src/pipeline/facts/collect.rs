@@ -12,7 +12,7 @@ use crate::pipeline::syntax::form::{
 };
 use crate::pipeline::syntax::macros;
 use crate::pipeline::syntax::names::{Binding, BindingId, bare, mentions, variable};
-use crate::pipeline::syntax::path::{Mark, Path, Segment, Shape};
+use crate::pipeline::syntax::path::{Mark, Path, Segment, Shape, unmarked};
 use crate::pipeline::syntax::source::{Borrow, Kind, Source};
 
 #[derive(Default)]
@@ -353,8 +353,7 @@ impl Collector<'_> {
                     Some(Expr::Call(inner)) => arguments.extend(&inner.args),
                     Some(Expr::MethodCall(inner)) if verb == Verb::Run => {
                         arguments.extend(&inner.args);
-                        let receiver =
-                            Mark::of(&inner.receiver).map_or(&*inner.receiver, |it| it.place);
+                        let receiver = unmarked(&inner.receiver);
                         if Path::of(receiver).is_some() && self.facts.handle(receiver).is_none() {
                             self.notes.marked.push((receiver.clone(), leaf));
                         }
@@ -393,8 +392,7 @@ impl Collector<'_> {
     }
 
     fn swap(&mut self, a: &Expr, b: &Expr) {
-        let operand = |expr| Mark::of(expr).map_or(expr, |mark| mark.place);
-        let (a, b) = (operand(a), operand(b));
+        let (a, b) = (unmarked(a), unmarked(b));
         for (one, other) in [(a, b), (b, a)] {
             variable(one).inspect(|id| self.assign(*id, Shape::new(), other));
         }

@@ -7,7 +7,7 @@ use syn::{Expr, ItemFn, Pat};
 use super::Facts;
 use crate::pipeline::syntax::form::{Verb, whole};
 use crate::pipeline::syntax::names::{Binding, BindingId, bare, untagged, variable};
-use crate::pipeline::syntax::path::{Hop, Mark, Path};
+use crate::pipeline::syntax::path::{Hop, Path, unmarked};
 
 pub struct GpuSource {
     /// The parameter that is the `Gpu`, or holds it.
@@ -96,7 +96,7 @@ impl<'ast> Visit<'ast> for Search<'_> {
     fn visit_local(&mut self, local: &'ast syn::Local) {
         visit::visit_local(self, local);
         if let (Some(init), Pat::Struct(pattern)) = (&local.init, &local.pat) {
-            let owner = Mark::of(&init.expr).map_or(&*init.expr, |mark| mark.place);
+            let owner = unmarked(&init.expr);
             let owner = match bare(owner) {
                 Expr::Unary(it) if matches!(it.op, syn::UnOp::Deref(_)) => &it.expr,
                 other => other,
@@ -116,7 +116,7 @@ impl<'ast> Visit<'ast> for Search<'_> {
         {
             let place = match crate::pipeline::syntax::form::method_of(&init.expr, "clone", 0) {
                 Some(call) => &*call.receiver,
-                None => Mark::of(&init.expr).map_or(&*init.expr, |mark| mark.place),
+                None => unmarked(&init.expr),
             };
             self.borrowed.extend(fields_of(place).map(|_| (id, place.clone())));
         }

@@ -13,7 +13,7 @@ use super::effects::{Panics, Search, is_passable};
 use super::effort::source_parts;
 use crate::pipeline::syntax::form::{Verb, call_of, is_assignment, pairs, untyped, whole};
 use crate::pipeline::syntax::names::{bare, variable};
-use crate::pipeline::syntax::path::{Mark, Path};
+use crate::pipeline::syntax::path::{Mark, Path, unmarked};
 use crate::pipeline::syntax::source::{Kind, Source};
 
 /// If a statement may have no effect, the `bool`s that say whether it has none. The statements of a
@@ -124,7 +124,7 @@ impl Search<'_> {
 
     /// What a pattern is matched against. Patterns themselves run no code.
     fn matched(&mut self, value: &Expr) -> bool {
-        let place = Mark::of(value).map_or(value, |mark| mark.place);
+        let place = unmarked(value);
         let Some(path) = Path::of(place) else { return self.kept(value) };
         let (root, shape) = self.facts.shape(&path);
         let may_read_buffer =

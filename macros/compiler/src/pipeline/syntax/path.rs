@@ -95,6 +95,11 @@ impl<'a> Mark<'a> {
     }
 }
 
+/// The `x` of `&x` or `&mut x`. Any other expression is left as it is.
+pub fn unmarked(expr: &Expr) -> &Expr {
+    Mark::of(expr).map_or(expr, |mark| mark.place)
+}
+
 /// Whether two shapes could name the same memory. Only different fields part them: an index of
 /// unknown type may be a range, which puts the two out of step.
 pub fn may_overlap(a: &[Segment], b: &[Segment]) -> bool {

@@ -93,7 +93,6 @@ pub enum NumberKind {
     FixedLength(i64, TokenStream),
     /// The length of a buffer, or of a list of them.
     Length(Box<Place>),
-
     ChunkPart(Chunk, ChunkPart, TokenStream),
     Binary {
         function: Function,

@@ -18,6 +18,8 @@ pub(crate) struct Admitted {
     /// One bit for each buffer.
     filled: u16,
     is_proved: bool,
+    /// Whether what it writes elsewhere may depend on what its atomics find in a buffer.
+    pub may_use_atomic_results: bool,
 }
 
 impl Admitted {
@@ -63,18 +65,19 @@ impl Kernel {
         count: Option<Count>,
     ) -> Result<Admitted> {
         if shape.is_empty() {
-            return Ok(Admitted { filled: 0, is_proved: true });
+            return Ok(Admitted { filled: 0, is_proved: true, may_use_atomic_results: false });
         }
         if let Code::Foreign(foreign) = &self.code {
             let may_be_skipped = matches!(foreign.on_cpu, OnCpu::Skip);
             let filled = if may_be_skipped { 0 } else { u16::MAX };
-            return Ok(Admitted { filled, is_proved: false });
+            return Ok(Admitted { filled, is_proved: false, may_use_atomic_results: true });
         }
         let first_len = words.get(1).copied().unwrap_or(0);
         let key = std::ptr::from_ref(self).addr() as u64
             ^ (first_len << 20)
             ^ (u64::from(shape.blocks[0]) << 40);
-        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % MOST_RECENT;
+        // Only the top bits of a product depend on all of the key.
+        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - MOST_RECENT.ilog2())) as usize;
         let is_same = |it: &&Recent| {
             std::ptr::eq(it.kernel, self)
                 && (it.shape, it.most) == (shape, count.map(Count::most))
@@ -107,7 +110,11 @@ impl Kernel {
             }
             _ => {}
         }
-        let admitted = Admitted { filled, is_proved: verdict == Verdict::Proved };
+        let admitted = Admitted {
+            filled,
+            is_proved: verdict == Verdict::Proved,
+            may_use_atomic_results: record.linked.uses_atomic_results,
+        };
         // A thread that is ending has no list any more, and needs none.
         let _ = RECENT.try_with(|all| {
             let mut all = all.borrow_mut();

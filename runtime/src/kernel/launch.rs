@@ -44,11 +44,6 @@ impl Kernel {
         matches!(self.code, Code::Generated(_))
     }
 
-    /// Whether what it writes elsewhere may depend on what its atomics find in a buffer.
-    pub(crate) fn may_use_atomic_results(&'static self) -> Result<bool> {
-        Ok(!self.is_generated() || self.linked()?.uses_atomic_results)
-    }
-
     /// A foreign kernel has only one, so that its module's variables exist once.
     #[inline]
     pub(crate) fn variant(&self, shape: Shape, counted: bool, unguarded: bool) -> Variant {

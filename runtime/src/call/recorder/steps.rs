@@ -64,8 +64,8 @@ impl NextStep<'_> {
             }
             Op::Launch { kernel, shape, count: count.map(|(count, _)| count), words, uses }
         };
-        let leads_updates = launch.buffers.iter().any(|(_, access)| *access == Access::Atomic)
-            && kernel.may_use_atomic_results()?;
+        let leads_updates = admitted.may_use_atomic_results
+            && launch.buffers.iter().any(|(_, access)| *access == Access::Atomic);
         if counter.is_none() && !leads_updates && self.stamp_if_ready(&launch.buffers) {
             self.streams.lane_mut(self.stream).launches += 1;
             return self.add_stamped(&launch.buffers, make);

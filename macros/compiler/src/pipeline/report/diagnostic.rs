@@ -40,24 +40,30 @@ impl Diagnostic {
         format_ident!("ProvedOnLine{}", self.at.line())
     }
 
-    /// The trait, with the message.
-    fn declaration(&self) -> TokenStream {
+    /// The trait, with the message. `generics` go between its angle brackets.
+    fn declaration(&self, generics: &TokenStream) -> TokenStream {
         let (message, label) = (verbatim(&self.title()), verbatim(&self.label));
         let notes = self.notes.iter().map(|note| verbatim(note));
         let proved = self.proved();
         quote! {
             #[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #notes)*)]
-            trait #proved {}
+            trait #proved<#generics> {}
         }
     }
 
     /// The name of a function that has the bound, and the bound.
-    fn bound(&self) -> (Ident, TokenStream) {
+    fn bound(&self, generics: &TokenStream) -> (Ident, TokenStream) {
         let (other, name) = self.other.unwrap_or((self.at, "the_proof"));
         let (mut proved, close) = (self.proved(), quote_spanned!(other.end=> >));
         proved.set_span(other.start);
         let function = format_ident!("{name}_for_line_{}", self.at.line());
-        (function, quote_spanned!(other.start=> #proved<#close))
+        (function, quote_spanned!(other.start=> #proved<#generics #close))
+    }
+
+    /// For a trait with no parameters: its declaration and name, and then what [`Self::bound`] gives.
+    fn parts(&self) -> (TokenStream, Ident, (Ident, TokenStream)) {
+        let none = TokenStream::new();
+        (self.declaration(&none), self.proved(), self.bound(&none))
     }
 
     /// Wraps an expression in tokens that span the fault.
@@ -74,24 +80,27 @@ impl Diagnostic {
             return syn::Error::new_spanned(self.spanning(&TokenStream::new()), message)
                 .into_compile_error();
         }
+        // rustc names the trait in a line of help, unless the type that fails is a parameter. It then
+        // suggests a bound on that parameter, unless the bound would have to name a closure.
+        let closure = quote!(Closure);
         let (declaration, proved, (function, bound)) =
-            (self.declaration(), self.proved(), self.bound());
-        let argument = self.spanning(&TokenStream::new());
+            (self.declaration(&closure), self.proved(), self.bound(&closure));
+        let close = quote_spanned!(self.at.end=> >);
+        let argument = quote_spanned!(self.at.start=> T<#close);
         quote! {
             const _: () = {
                 #declaration
                 #[diagnostic::do_not_recommend]
-                impl #proved for u8 {}
-                fn #function<T: #bound>() {}
-                let _ = #function::<#argument>;
+                impl<Closure> #proved<Closure> for u8 {}
+                fn #function<T: #bound, Closure>(_: Closure) {}
+                fn _fail<T>() { #function::<#argument, _>(|| ()); }
             };
         }
     }
 
     /// A statement that compiles only if `side`, a `PhantomData`, is of one of the run time's `types`.
     pub fn unless_one_of(&self, types: &[TokenStream], side: &TokenStream) -> TokenStream {
-        let (declaration, proved, (function, bound)) =
-            (self.declaration(), self.proved(), self.bound());
+        let (declaration, proved, (function, bound)) = self.parts();
 
         let argument = self.spanning(side);
         quote! {{
@@ -108,8 +117,7 @@ impl Diagnostic {
 
     /// `view`, if the parameter that takes it is `#[out]`.
     pub fn unless_out(&self, view: &TokenStream) -> TokenStream {
-        let (declaration, proved, (function, bound)) =
-            (self.declaration(), self.proved(), self.bound());
+        let (declaration, proved, (function, bound)) = self.parts();
         let span = hide(self.at.start);
         let function_at = Ident::new(&function.to_string(), span);
         let arguments = quote_spanned!(span=> (#view));
@@ -128,8 +136,7 @@ impl Diagnostic {
     /// A statement that compiles only if a pipeline's parameter at `position` is `#[out]`.
     pub fn unless_promised(&self, callee: Option<&TokenStream>, position: &Literal) -> TokenStream {
         let Some(callee) = callee else { return self.always() };
-        let (declaration, proved, (function, bound)) =
-            (self.declaration(), self.proved(), self.bound());
+        let (declaration, proved, (function, bound)) = self.parts();
         let (name, value) = (Ident::new("Callee", self.at.start), private("callee"));
 
         let check = quote_spanned!(self.at.start=> __rt::check_companion::<#name>(::core::any::type_name_of_val(#value))?;);

@@ -1,6 +1,7 @@
 //! Streams and events, as a pipeline's body sees them.
 
 use std::panic::Location;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -16,6 +17,7 @@ use crate::memory::element::Element;
 use crate::segment::{Access, Rows, StreamIndex};
 use crate::tracking::buffer::Pinned;
 use crate::tracking::pending::{Owned, Pending};
+use crate::tracking::ticket::Ticket;
 use crate::tracking::timestamp::Timestamp;
 use crate::tracking::view::{Buffer, In, InOut, Out, Region};
 
@@ -160,6 +162,8 @@ impl<'c> Stream<'c> {
     }
 
     /// Makes this stream's later steps come after the event. The host does not wait.
+    ///
+    /// In a pipeline it also takes a [`Pending`], or a reference to one.
     #[track_caller]
     pub fn wait(&self, event: Event<'c>) -> Result<()> {
         self.call.record(|recorder, site| {
@@ -178,6 +182,12 @@ impl<'c> Stream<'c> {
             recorder.streams.lanes.outcome().note_refusal(&error);
             recorder.abandon();
         }
+    }
+
+    /// What a pipeline's `s.wait(&pending)` calls.
+    #[track_caller]
+    pub(crate) fn wait_for_tickets(&self, tickets: &[Arc<Ticket>]) -> Result<()> {
+        self.call.record(|recorder, site| recorder.next_step(self.index, site).wait_for(tickets))
     }
 
     /// Blocks the host until this stream's steps so far have finished.

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use crate::{Error, Event, Result, Stream};
+use crate::{Error, Event, Pending, Result, Stream};
 
 /// An event or an optional one, or a reference to either.
 #[diagnostic::on_unimplemented(
@@ -61,6 +61,48 @@ pub fn record<'c>(stream: &Stream<'c>) -> Event<'c> {
 #[track_caller]
 pub fn wait<'c>(stream: &Stream<'c>, event: Event<'c>) {
     stream.wait_or_drain(event);
+}
+
+/// A [`Pending`], or a reference to one.
+#[diagnostic::on_unimplemented(
+    message = "[escape] `wait` takes a `Pending` or an event that the proof can follow, and this is `{Self}`",
+    label = "write `s.record()`, `gpu.event()`, or a variable or an array element that holds one",
+    note = "take a `Pending` out of an `Option` first: `if let Some(it) = &option {{ s.wait(it) }}`"
+)]
+pub trait InFlight {
+    type Buffer;
+
+    fn pending(&self) -> &Pending<Self::Buffer>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<B> InFlight for Pending<B> {
+    type Buffer = B;
+
+    fn pending(&self) -> &Self {
+        self
+    }
+}
+
+macro_rules! references {
+    ($($reference:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<P: InFlight> InFlight for $reference {
+            type Buffer = P::Buffer;
+
+            fn pending(&self) -> &Pending<P::Buffer> {
+                P::pending(self)
+            }
+        }
+    )*};
+}
+
+references!(&P, &mut P);
+
+/// `stream.wait(&pending)`.
+#[track_caller]
+pub fn wait_for_pending(stream: &Stream<'_>, work: impl InFlight) -> Result<()> {
+    stream.wait_for_tickets(work.pending().tickets())
 }
 
 /// The stream that a branch has picked.

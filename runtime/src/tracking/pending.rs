@@ -99,6 +99,11 @@ impl<B> Pending<B> {
         self.tickets.iter().all(|ticket| ticket.poll())
     }
 
+    /// The work that it waits for.
+    pub(crate) fn tickets(&self) -> &[Arc<Ticket>] {
+        &self.tickets
+    }
+
     fn hand_over(&mut self) -> Result<B> {
         let outcome = wait_for_all(&self.tickets).and_then(|()| self.check());
         let buffer = self.buffer.take().expect("a `Pending` was polled after it had finished");
@@ -123,6 +128,19 @@ impl<B> Pending<B> {
             // With no thread to spare, the executor polls again.
             waker.wake_by_ref();
         }
+    }
+}
+
+impl<T> Pending<Device<T>> {
+    /// Gives the buffer at once. Like any busy `Device`, it makes its next use wait on the device,
+    /// and gives the error of a failed launch when it is read.
+    ///
+    /// # Panics
+    ///
+    /// If it has been awaited to its end.
+    #[must_use]
+    pub fn into_device(mut self) -> Device<T> {
+        self.buffer.take().expect("a `Pending` was used after it had finished")
     }
 }
 

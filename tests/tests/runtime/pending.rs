@@ -111,3 +111,74 @@ fn a_fault_comes_out_of_the_wait() -> Result<()> {
     assert_error(block_on(fault_then_download(&gpu)?), ErrorKind::Kernel, &["unguarded"]);
     Ok(())
 }
+
+#[gpu_kernel]
+fn count_up(x: &mut [u32]) {
+    if thread::index() < x.len() {
+        x[thread::index()] += 1;
+    }
+}
+
+#[test]
+fn a_later_pipeline_waits_for_one_on_the_device() -> Result<()> {
+    #[gpu_pipeline]
+    fn upload(gpu: &Gpu, batch: Pinned<u32>, x: &mut Device<u32>) -> Result<Pending<Pinned<u32>>> {
+        let s = gpu.stream();
+        s.copy(&batch, &mut x);
+        Ok(s.pending(batch))
+    }
+
+    /// Says whether the upload is over once a stream that has waited for it is.
+    #[gpu_pipeline]
+    #[allow(needless_sync)]
+    fn follows(gpu: &Gpu, upload: &Pending<Pinned<u32>>, other_stream: bool) -> Result<bool> {
+        let (s, t) = (gpu.stream(), gpu.stream());
+        s.wait(upload);
+        if other_stream {
+            t.wait(s.record());
+            t.sync();
+        } else {
+            s.sync();
+        }
+        Ok(upload.is_ready())
+    }
+
+    #[gpu_pipeline]
+    fn consume(gpu: &Gpu, upload: Pending<Pinned<u32>>, x: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        s.wait(upload);
+        s.launch(count_up(&mut x), x.len());
+        Ok(())
+    }
+
+    const LEN: usize = 1 << 16;
+    for (round, gpu) in (1..9).map(Gpu::cpu_with_seed).chain([Gpu::new()?, Gpu::new()?]).enumerate()
+    {
+        let (batch, mut x) = (|value| gpu.pin(&vec![value; LEN]), gpu.zeros(LEN)?);
+        assert!(follows(&gpu, &upload(&gpu, batch(1)?, &mut x)?, round % 2 == 0)?);
+        consume(&gpu, upload(&gpu, batch(7)?, &mut x)?, &mut x)?;
+        assert_eq!(x.to_vec()?, vec![8; LEN]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_device_buffer_comes_out_of_one_at_once_and_keeps_its_order_and_its_fault() -> Result<()> {
+    #[gpu_pipeline]
+    fn start(gpu: &Gpu, fails: bool) -> Result<Pending<Device<u32>>> {
+        let (s, mut x) = (gpu.stream(), gpu.zeros::<u32>(4));
+        s.launch(count_up(&mut x), 4);
+        if fails {
+            s.launch(unguarded(&mut x), 5);
+        }
+        Ok(s.pending(x))
+    }
+
+    for gpu in (1..9).map(Gpu::cpu_with_seed).chain([Gpu::new()?]) {
+        let mut x = start(&gpu, false)?.into_device();
+        crate::support::start_adding(&gpu, &mut x, 1)?;
+        assert_eq!(x.to_vec()?, [2; 4]);
+        assert_error(start(&gpu, true)?.into_device().to_vec(), ErrorKind::Kernel, &["unguarded"]);
+    }
+    Ok(())
+}

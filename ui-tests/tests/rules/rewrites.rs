@@ -28,10 +28,10 @@ fn events_declared_early(gpu: &Gpu, x: &mut D) -> Result<()> {
 }
 
 #[gpu_pipeline]
-fn wait_for_a_pending(gpu: &Gpu, x: &mut D, upload: gpu_pipeline::Pending<Pinned<u32>>) -> Result<()> {
+fn wait_for_an_option(gpu: &Gpu, x: &mut D, upload: Option<gpu_pipeline::Pending<D>>) -> Result<()> {
     let s = gpu.stream();
     s.wait(upload); //-
-    //+ upload.wait()?;
+    //+ if let Some(upload) = &upload { s.wait(upload); }
     s.fill(&mut x, 1);
     Ok(())
 }

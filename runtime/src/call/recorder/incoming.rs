@@ -204,13 +204,18 @@ impl Preparation<'_> {
         }
         if origin.is_on(streams.lane(stream).pooled.id, stream) {
             self.awaited.add(ticket, stream, streams);
-        } else if ticket.poll() {
-            ticket.wait()?;
-        } else {
-            self.awaited.add(ticket, stream, streams);
-            streams.push(stream, Op::Await(Arc::clone(&ticket.fence)), self.site);
-            streams.lane_mut(stream).waits += 1;
+            return Ok(());
         }
+        self.await_ticket(stream, ticket)
+    }
+
+    pub fn await_ticket(&mut self, stream: StreamIndex, ticket: &Arc<Ticket>) -> Result<()> {
+        if ticket.poll() {
+            return ticket.wait();
+        }
+        self.awaited.add(ticket, stream, self.streams);
+        self.streams.push(stream, Op::Await(Arc::clone(&ticket.fence)), self.site);
+        self.streams.lane_mut(stream).waits += 1;
         Ok(())
     }
 }

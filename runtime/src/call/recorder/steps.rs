@@ -18,6 +18,7 @@ use crate::faults;
 use crate::segment::fence::{Fence, TimeSlot};
 use crate::segment::{Access, Op, Rows, Segment, Step, StreamIndex, Use};
 use crate::tracking::explain::Ending;
+use crate::tracking::ticket::Ticket;
 use crate::tracking::trace::Span;
 use crate::tracking::view::Region;
 
@@ -172,6 +173,20 @@ impl NextStep<'_> {
             self.streams.submit_all(Ending::Eager)?;
         }
         Ok(slot)
+    }
+
+    /// Puts the stream after work that may be another call's.
+    pub fn wait_for(&mut self, tickets: &[Arc<Ticket>]) -> Result<()> {
+        let Self { streams, outgoing, awaited, stream, site } = self;
+        if streams.bodies.is_open() {
+            return Err(Error::argument(
+                "a test's body cannot wait for a `Pending`; wait before it",
+            ));
+        }
+        let mut preparation = Preparation { streams, outgoing, awaited, stream: *stream, site };
+        tickets.iter().try_for_each(|ticket| preparation.await_ticket(*stream, ticket))?;
+        self.streams.work += 1;
+        Ok(())
     }
 
     pub fn begin_test(&mut self, test: Test, flag: &Region) -> Result<()> {

@@ -323,8 +323,7 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             _ => {
                 let message = format!(
                     "the proof cannot tell which event `{}` is; write `s.record()`, `gpu.event()`, or a \
-                     variable or an array element that holds one\nnote: the host waits for a `Pending` with \
-                     `wait()`, and a step follows earlier calls on a `Device` by itself",
+                     variable or an array element that holds one",
                     text(value)
                 );
                 Err(self.refuse(Code::Escape, value, message))

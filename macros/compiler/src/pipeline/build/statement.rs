@@ -406,7 +406,15 @@ fn head(stmt: &syn::Stmt) -> Extent {
 /// Whether a command may stand where its result is not followed.
 pub fn stands_alone(verb: Verb) -> bool {
     verb.is_step()
-        || matches!(verb, Verb::Sync | Verb::Wait | Verb::Test | Verb::Timestamp | Verb::Pending)
+        || matches!(
+            verb,
+            Verb::Sync
+                | Verb::Wait
+                | Verb::WaitPending
+                | Verb::Test
+                | Verb::Timestamp
+                | Verb::Pending
+        )
 }
 
 pub fn is_exit(expr: &Expr) -> bool {

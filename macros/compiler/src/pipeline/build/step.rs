@@ -127,6 +127,10 @@ impl Builder<'_> {
             (Verb::Wait, _) => {
                 tree::Command::Wait(method, self.stream(command)?, self.awaited(argument()))
             }
+            (Verb::WaitPending, _) => {
+                let stream = self.stream(command)?;
+                tree::Command::WaitPending(method, stream, tree::Expr::Host(self.host(argument())))
+            }
             (Verb::Timestamp, _) => tree::Command::Timestamp(method, self.stream(command)?),
             // The proof cannot follow what host code does with it, so it must hold zeros.
             (Verb::Alloc, _) => tree::Command::Make(

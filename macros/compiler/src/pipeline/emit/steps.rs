@@ -56,6 +56,10 @@ impl Emitter<'_> {
                 let (name, stream) = (&method.name, self.stream(stream));
                 return quote_spanned!(name.span()=> __rt::#name(#stream, #event));
             }
+            Command::WaitPending(method, stream, pending) => {
+                let (stream, pending) = (self.stream(stream), self.expr(pending));
+                return quote_spanned!(method.name.span()=> __rt::wait_for_pending(#stream, #pending)?);
+            }
             Command::SyncGpu(method, gpu) => ("Scope", method, self.gpu(gpu), None),
             Command::SyncStream(method, stream) | Command::Timestamp(method, stream) => {
                 ("Stream", method, self.stream(stream), None)

@@ -214,7 +214,13 @@ impl Facts {
                 _ => return None,
             },
         };
-        Some(Command { verb, receiver, call })
+        let is_no_event = |it: &Expr| self.handle(it).is_none() && !self.has_commands(it);
+        let is_for_pending = verb == Verb::Wait && call.args.first().is_some_and(is_no_event);
+        Some(Command {
+            verb: if is_for_pending { Verb::WaitPending } else { verb },
+            receiver,
+            call,
+        })
     }
 
     /// Whether an expression holds a command, or names a stream or an event.

@@ -34,7 +34,15 @@ pub fn conditions(facts: &Facts, stmt: &Stmt, is_followed: bool) -> Option<Vec<T
 
 /// Whether a command leaves the host nothing to do. `run` asks its own callee.
 fn can_be_recorded(verb: Verb) -> bool {
-    !matches!(verb, Verb::Sync | Verb::IsReady | Verb::Pending | Verb::Timestamp | Verb::Pinned)
+    !matches!(
+        verb,
+        Verb::Sync
+            | Verb::IsReady
+            | Verb::Pending
+            | Verb::WaitPending
+            | Verb::Timestamp
+            | Verb::Pinned
+    )
 }
 
 impl Search<'_> {

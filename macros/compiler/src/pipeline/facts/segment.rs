@@ -397,6 +397,7 @@ impl<'a> Segment<'a> {
                      `value.name(..)` or `Self::name(..)`",
                 )
             }
+            Verb::WaitPending => Some("it waits for work outside the graph"),
             Verb::Pending | Verb::Timestamp | Verb::Pinned | Verb::IsReady => Some(HOST_CODE),
             Verb::Alloc | Verb::Zeros if self.has_run => None,
             Verb::Stream | Verb::StreamWith | Verb::Alloc | Verb::Zeros => {

@@ -21,6 +21,10 @@ impl Modeller<'_> {
                 let (stream, event) = (self.stream(handle), self.event(event));
                 self.push_on(Some(handle), Op::Wait { stream, event });
             }
+            Command::WaitPending(_, handle, pending) => {
+                self.stream(handle);
+                self.expr(pending, &Destination::Plain);
+            }
             Command::SyncGpu(..) => _ = self.push(Op::Sync(ir::Target::All)),
             Command::SyncStream(_, handle) => {
                 let stream = self.stream(handle);

@@ -27,6 +27,8 @@ pub enum Verb {
     Test,
     Record,
     Wait,
+    /// `wait`, for what is no event.
+    WaitPending,
     Pending,
     Timestamp,
     IsReady,
@@ -50,6 +52,7 @@ const VERBS: &[(Verb, &str, &[&str])] = &[
     (Verb::Test, "test", &["&flag"]),
     (Verb::Record, "record", &[]),
     (Verb::Wait, "wait", &["event"]),
+    (Verb::WaitPending, "wait", &["event"]),
     (Verb::Pending, "pending", &["buffer"]),
     (Verb::Timestamp, "timestamp", &[]),
     (Verb::IsReady, "is_ready", &[]),
@@ -64,7 +67,9 @@ impl Verb {
     pub fn of_streams() -> impl Iterator<Item = &'static str> {
         VERBS
             .iter()
-            .filter(|(verb, ..)| !verb.creates() && *verb != Verb::IsReady)
+            .filter(|(verb, ..)| {
+                !verb.creates() && !matches!(verb, Verb::IsReady | Verb::WaitPending)
+            })
             .map(|(_, name, _)| *name)
     }
 

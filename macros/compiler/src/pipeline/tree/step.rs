@@ -61,6 +61,8 @@ pub enum Length {
 pub enum Command {
     Step(Step),
     Wait(Method, Handle, Events),
+    /// A wait for work that the proof does not know, and so does not count on.
+    WaitPending(Method, Handle, Expr),
     SyncGpu(Method, Gpu),
     SyncStream(Method, Handle),
     SyncEvent(Method, Events),

@@ -291,7 +291,9 @@ impl<'t> Children<'t, '_> {
             }
             Command::SyncStream(_, stream) | Command::Timestamp(_, stream) => self.handle(stream),
             Command::SyncEvent(_, event) => self.events(event),
-            Command::Pending(_, stream, buffer) => self.exprs([buffer]).handle(stream),
+            Command::Pending(_, stream, value) | Command::WaitPending(_, stream, value) => {
+                self.exprs([value]).handle(stream)
+            }
             Command::Make(_, _, len) => _ = self.exprs([len]),
             Command::SyncGpu(..) => {}
         }

@@ -14,6 +14,8 @@ pub struct Dry {
     kind: Kind,
     /// A user's trait may give a reference to a number any method.
     is_reference: bool,
+    /// The same goes for a number whose type Rust has not settled, except that `Ord` serves integers.
+    is_untyped: bool,
     risk: Risk,
 }
 
@@ -55,7 +57,7 @@ impl Dry {
     pub(super) const EFFECT: Self = Self { risk: Risk::Effect, ..Self::UNKNOWN };
 
     const fn new(kind: Kind) -> Self {
-        Self { kind, is_reference: false, risk: Risk::None }
+        Self { kind, is_reference: false, is_untyped: false, risk: Risk::None }
     }
 
     pub fn literal(value: i128) -> Self {
@@ -94,6 +96,11 @@ impl Dry {
             other => other,
         };
         Self { risk: self.risk, ..Self::new(kind) }
+    }
+
+    /// The same value, about to be given to a method.
+    pub fn as_receiver(self, is_typed: bool) -> Self {
+        Self { is_untyped: !is_typed, ..self }
     }
 
     /// A comparison, `&&` or `||`.
@@ -185,7 +192,7 @@ impl Dry {
     /// A method of `f32` and `f64` that gives a float, and never panics.
     pub fn float_method(self, arguments: &[Self]) -> Self {
         match self.kind {
-            Kind::Float if !self.is_reference => self.giving(Kind::Float, arguments),
+            Kind::Float if self.has_own_methods() => self.giving(Kind::Float, arguments),
             _ => Self::EFFECT,
         }
     }
@@ -202,12 +209,16 @@ impl Dry {
 
     /// Other numbers lack these methods, so a user's trait may supply them.
     fn unsigned_method(self, other: Self, method: fn(i128, i128) -> Option<i128>) -> Self {
-        let ty = self.integer_type().filter(|ty| ty.least == 0 && !self.is_reference);
+        let ty = self.integer_type().filter(|ty| ty.least == 0 && self.has_own_methods());
         if ty.is_none() {
             return Self::EFFECT;
         }
         let value = self.value().zip(other.value()).and_then(|(a, b)| method(a, b));
         self.integer(value, ty, &[other]).panics_if(value.is_none())
+    }
+
+    fn has_own_methods(self) -> bool {
+        !self.is_reference && !self.is_untyped
     }
 
     fn value(self) -> Option<i128> {
@@ -326,6 +337,9 @@ mod tests {
         assert_eq!(Dry::of(&7_u32).div_ceil(two).value(), Some(4));
         assert!(!Dry::of(&7_i32).div_ceil(two).has_no_effect());
         assert!(!Dry::of(&&7_u32).min(two).has_no_effect());
+        assert!(!Dry::of(&7_u32).as_receiver(false).div_ceil(two).has_no_effect());
+        assert!(Dry::of(&7_u32).as_receiver(false).min(two).has_no_effect());
+        assert!(!Dry::FLOAT.as_receiver(false).min(Dry::FLOAT).has_no_effect());
         assert!(!Dry::of(&7_u32).float_method(&[]).has_no_effect());
         assert!(!Dry::UNKNOWN.operate('*', two).has_no_effect());
     }

@@ -125,9 +125,22 @@ pub fn optional<'a, 'c>(event: &'a Option<Event<'c>>) -> &'a Option<Event<'c>> {
     event
 }
 
+/// The standard list.
+#[diagnostic::on_unimplemented(message = "[escape] a list of streams must be a `Vec`")]
+pub trait Streams {
+    fn is_empty(&self) -> bool;
+}
+
+#[diagnostic::do_not_recommend]
+impl Streams for Vec<()> {
+    fn is_empty(&self) -> bool {
+        Self::is_empty(self)
+    }
+}
+
 /// Requires the empty list that streams are about to be pushed on.
 #[track_caller]
-pub fn no_streams(list: Vec<()>) {
+pub fn no_streams<List: Streams>(list: List) {
     assert!(list.is_empty(), "a list of streams must start empty");
 }
 

@@ -50,12 +50,25 @@ pub mod twins {
 }
 
 pub trait CheckedIterator<T>: Iterator<Item = Result<T>> + Sized {
-    fn collect_checked<C: FromIterator<T>>(self) -> Result<C> {
+    fn collect_checked<C: FromIterator<T>>(self) -> Result<C>
+    where
+        Self: StandardMap,
+    {
         self.collect()
     }
 }
 
 impl<T, I: Iterator<Item = Result<T>>> CheckedIterator<T> for I {}
+
+/// What an iterator's `map` gives. A user's type could have a `collect` of its own.
+#[diagnostic::on_unimplemented(
+    message = "[unsupported] this `map` is not an iterator's, so each buffer that its closure makes is a `Result`",
+    label = "write `.collect::<Result<_>>()?` after it"
+)]
+pub trait StandardMap {}
+
+#[diagnostic::do_not_recommend]
+impl<I, F> StandardMap for std::iter::Map<I, F> {}
 
 /// Every type has these, so that rustc looks no further than the receiver's own. Behind a user's
 /// `Deref` it could find an `Option`, where the user's type has a method of the written name.

@@ -19,6 +19,7 @@ mod scalar;
 pub(crate) mod shown;
 mod slices;
 mod typed;
+mod untyped;
 mod whole;
 
 pub use body::*;
@@ -38,6 +39,7 @@ pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
 pub use scalar::*;
 pub use slices::*;
 pub use typed::*;
+pub use untyped::{OpenType, OwnMethod, gives_own_bytes, is_typed};
 pub use whole::{Room::Empty, local, parameter};
 
 /// Returns `meant` if `written` is the same function, and otherwise does not compile.

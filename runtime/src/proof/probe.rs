@@ -141,6 +141,9 @@ pub trait Probing<T: ?Sized>: Sized {
         PhantomData
     }
 
+    /// In dead code, a number or a `bool` of this type.
+    fn scalar(self) {}
+
     /// A number or a `bool` as an operand.
     ///
     /// # Safety
@@ -272,6 +275,7 @@ answers! {
     is_reference -> Answer<Yes, ()> = PhantomData, for
         [Rule, T: ?Sized] Probe<Rule, &T>, [Rule, T: ?Sized] Probe<Rule, &mut T>;
     is_scalar -> Answer<Yes, ()> = PhantomData, for [Rule, T: super::Scalar] Probe<Rule, T>;
+    scalar -> T = super::never(), for [Rule, T: super::Scalar] Probe<Rule, T>;
     has_own_len -> bool = true, for
         [Rule, T] Probe<Rule, Vec<T>>, [Rule, T] Probe<Rule, &Vec<T>>, [Rule, T] Probe<Rule, &[T]>,
         [Rule, T] Probe<Rule, crate::Device<T>>, [Rule, T] Probe<Rule, &crate::Device<T>>,

@@ -7,7 +7,10 @@
 pub use super::body::{
     IsGpu as TheLibrarysGpu, PassItToTheMacro, copy_of_gpu as a_gpu_in_a_field, gpu as a_gpu,
 };
-pub use super::events::{Slot as HoldsAnEvent, event as an_event};
+pub use super::events::{
+    InFlight as PendingToWaitFor, Slot as HoldsAnEvent, Streams as ListOfStreams,
+    event as an_event, no_streams as a_list_of_streams, wait_for_pending as a_pending_to_wait_for,
+};
 pub use super::lend::{
     Atomic as UpdatedAtomically, Bounds as RangeOfABuffer, Cloned as RangeToClone,
     Here as WithNoPointer, Lender as StepArgument, Lent as BufferOfAStep,
@@ -21,8 +24,9 @@ pub use super::lend::{
     write as a_buffer_to_write,
 };
 pub use super::making::{
-    Checked as MakesBuffersInAClosure, Entry as EntryOfAStandardMap,
-    HoldsOption as LeadsToAnOption, Optional as StandardOption,
+    Checked as MakesBuffersInAClosure, CheckedIterator as CollectsNewBuffers,
+    Entry as EntryOfAStandardMap, HoldsOption as LeadsToAnOption, Optional as StandardOption,
+    StandardMap as MapOfAnIterator,
 };
 pub use super::method::require_companion as a_method_in_a_graph;
 pub use super::number::{
@@ -63,6 +67,7 @@ pub use super::typed::{
     Narrowing as RangeOrElement, Passed as ArgumentForAKernel, Selector as IndexOrRange,
     Takes as KernelParameterFor, passed as an_argument_with_no_mark,
 };
+pub use super::untyped::OwnMethod as NumberWithItsOwnMethod;
 pub use super::whole::local::{
     read as a_variable_to_read, read_mapped as a_variable_for_the_device_to_read,
     read_mapped_on_host as a_pinned_variable_to_read, read_on_device as a_device_variable_to_read,

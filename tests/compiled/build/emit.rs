@@ -21,7 +21,7 @@ fn callee(name: &str, uses: &[Use]) -> String {
         threads += &format!(".max(a{at}.len())");
     }
     format!(
-        "#[gpu_pipeline]\nfn run_{name}(gpu: &Gpu, {parameters}k: u32) -> Result<()> {{\n\
+        "#[gpu_pipeline(recordable)]\nfn run_{name}(gpu: &Gpu, {parameters}k: u32) -> Result<()> {{\n\
         let (s, n) = (gpu.stream(), 0_usize{threads});\ns.launch({name}({arguments}k), n);\nOk(())\n}}\n"
     )
 }

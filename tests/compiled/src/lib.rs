@@ -90,7 +90,7 @@ pub mod programs {
         Gpu::cpu().zeros::<u32>(usize::MAX).map(drop).expect_err("the size overflows")
     }
 
-    #[gpu_pipeline]
+    #[gpu_pipeline(recordable)]
     fn derived(gpu: &Gpu, from: &Device<u32>, k: u32) -> Result<Device<u32>> {
         let s = gpu.stream();
         let mut result = gpu.alloc::<u32>(from.len());

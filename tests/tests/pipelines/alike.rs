@@ -141,3 +141,64 @@ fn a_kernel_for_one_block_runs_in_every_kind_of_loop() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_element_that_no_trip_reads_may_be_missing() -> Result<()> {
+    #[gpu_pipeline]
+    fn guarded(gpu: &Gpu, x: &mut Device<u32>, steps: &[u32], k: usize) -> Result<()> {
+        let s = gpu.stream();
+        for _ in 0..4 {
+            s.launch(bump(&mut x, if k < steps.len() { steps[k] } else { 1 }), 1);
+        }
+        for _ in 0..4 {
+            s.launch(bump(&mut x, if k > 0 { steps[k - 1] } else { 10 }), 1);
+        }
+        for _ in 0..steps.len() {
+            s.launch(bump(&mut x, 2 * steps[0]), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(1)?;
+    guarded(&gpu, &mut x, &[], 0)?;
+    assert_eq!(x.to_vec()?, [44]);
+    Ok(())
+}
+
+#[test]
+fn a_traits_method_on_a_number_with_no_type_runs_on_every_trip() -> Result<()> {
+    static CALLED: AtomicU32 = AtomicU32::new(0);
+
+    trait Rounding {
+        fn next_multiple_of(self, of: u32) -> u32;
+    }
+
+    impl Rounding for u32 {
+        fn next_multiple_of(self, _: u32) -> u32 {
+            CALLED.fetch_add(1, Ordering::Relaxed);
+            1
+        }
+    }
+
+    #[gpu_pipeline]
+    fn rounded(gpu: &Gpu, x: &mut Device<u32>, typed: u32) -> Result<()> {
+        let (s, untyped) = (gpu.stream(), 3);
+        for _ in 0..100 {
+            s.launch(bump(&mut x, untyped.next_multiple_of(2)), 1);
+        }
+        for _ in 0..100 {
+            s.launch(bump(&mut x, typed.next_multiple_of(2)), 1);
+        }
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(1)?;
+    for _ in 0..CALLS {
+        rounded(&gpu, &mut x, 3)?;
+    }
+    assert_eq!(CALLED.load(Ordering::Relaxed), 100 * CALLS);
+    assert_eq!(x.to_vec()?, [500 * CALLS]);
+    Ok(())
+}

@@ -103,6 +103,41 @@ fn a_grid_of_events() -> Result<()> {
 }
 
 #[test]
+fn a_grid_of_events_whose_size_is_known_only_at_run_time() -> Result<()> {
+    #[gpu_pipeline]
+    fn wavefront(gpu: &Gpu, cells: &mut [Vec<Device<u32>>], columns: usize) -> Result<Device<u32>> {
+        let (lanes, last) = ([gpu.stream(), gpu.stream()], gpu.stream());
+        let mut done: Vec<_> = (0..cells.len()).map(|_| vec![gpu.event(); columns]).collect();
+        let mut sum = gpu.zeros::<u32>(2);
+        for i in 0..cells.len() {
+            let s = &lanes[i % 2];
+            for j in 0..columns {
+                if i > 0 {
+                    s.wait(done[i - 1][j]);
+                    s.launch(gather(&cells[i - 1][j], &mut cells[i][j]), 2);
+                }
+                s.launch(bump(&mut cells[i][j], j as u32), 2);
+                done[i][j] = s.record();
+            }
+        }
+        for row in &done {
+            for event in row {
+                last.wait(event);
+            }
+        }
+        last.launch(gather(&cells[cells.len() - 1][columns - 1], &mut sum), 2);
+        Ok(sum)
+    }
+
+    for (gpu, rows) in gpus().zip(1..) {
+        let mut cells = (0..rows).map(|_| tiles(&gpu, 3)).collect::<Result<Vec<_>>>()?;
+        assert_eq!(wavefront(&gpu, &mut cells, 3)?.to_vec()?, [2 * rows; 2]);
+        assert_eq!(firsts(&cells[0])?, [0, 1, 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_optional_event_is_polled_or_waited_for() -> Result<()> {
     #[gpu_pipeline]
     fn watch(gpu: &Gpu, x: &mut Device<u32>, frames: usize) -> Result<Vec<u32>> {

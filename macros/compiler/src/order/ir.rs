@@ -98,11 +98,11 @@ pub enum Op {
     Record { event: Slot<EventId>, stream: Slot<StreamId> },
     /// Assigns each event at once from another, or from `gpu.event()`, which orders nothing.
     Assign(Vec<(Slot<EventId>, Option<Slot<EventId>>)>),
-    /// `list[index] = from`, in a list that then has `len` events, more than `index`. To
-    /// [`Op::Assign`] to `list` sets all of it.
-    Store { list: EventId, index: Expr, len: Expr, from: EventId },
-    /// `to = list[index]`.
-    Load { to: EventId, list: EventId, index: Expr },
+    /// `list[i] = from`, or `list[i][j] = from` in a grid. Each index is then below the length of
+    /// its level. To [`Op::Assign`] to `list` sets all of it.
+    Store { list: EventId, indices: Vec<Expr>, lens: Vec<Expr>, from: EventId },
+    /// `to = list[i]`, or `to = list[i][j]`.
+    Load { to: EventId, list: EventId, indices: Vec<Expr> },
     /// `stream.wait(event)`.
     Wait { stream: Slot<StreamId>, event: Slot<EventId> },
     /// The host waits.

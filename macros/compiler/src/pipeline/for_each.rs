@@ -37,7 +37,9 @@ impl Search<'_> {
             && !matches!(pattern, Pat::Type(_))
             && !has_macro(body)
             && !any_part(body, leaves);
-        if !is_plain || !Source::of(items, None).parts().iter().any(is_ours) {
+        // A list itself could have the method only from a user's trait.
+        let is_iterator = matches!(bare(items), Expr::MethodCall(_));
+        if !is_plain || !is_iterator || !Source::of(items, None).parts().iter().any(is_ours) {
             return None;
         }
         let span = hide(call.method.span());

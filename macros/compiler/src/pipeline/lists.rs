@@ -4,13 +4,14 @@
 //! |---|---|
 //! | `let mut all = Vec::new(); for _ in 0..n { all.push(gpu.stream()); }` | `(0..n).map(\|_\| gpu.stream()).collect()` |
 //! | `(0..n).map(\|_\| gpu.event()).collect()` | `vec![gpu.event(); n]` |
+//! | `(0..n).map(\|_\| vec![gpu.event(); m]).collect()` | `vec![vec![gpu.event(); m]; n]` |
 //! | `let all: [_; N] = array::from_fn(\|_\| gpu.event())` | `[gpu.event(); N]`, or a `Vec` if `N` is not visible |
 
 use quote::quote_spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Local, Pat, Stmt, Type, parse_quote_spanned};
 
-use super::facts::Facts;
+use super::facts::{Facts, Repeated};
 use super::syntax::form::{Verb, call_of, literal, method_of, untyped, whole};
 use super::syntax::names::{Binding, bare, hide, mentions, variable};
 use super::syntax::text::Extent;
@@ -34,16 +35,39 @@ fn value(local: &Local) -> Option<&Expr> {
     Some(&init.expr)
 }
 
+/// The type that a pattern declares a list to have, with `()` for its items.
+fn list_of_units(pattern: &Pat) -> Type {
+    let Pat::Type(typed) = pattern else { return syn::parse_quote!(::std::vec::Vec<()>) };
+    let mut list = (*typed.ty).clone();
+    if let Type::Path(name) = &mut list
+        && let Some(last) = name.path.segments.last_mut()
+    {
+        last.arguments =
+            syn::PathArguments::AngleBracketed(parse_quote_spanned!(last.ident.span()=> <()>));
+    }
+    list
+}
+
 impl Search<'_> {
     fn is_made(&self, expr: &Expr, verb: Verb) -> bool {
         self.facts.command(expr).is_some_and(|it| it.verb == verb && it.call.args.is_empty())
     }
 
-    /// The `gpu.event()` in `|_| gpu.event()`.
+    /// Whether this is `vec![gpu.event(); len]`, with a length that can be read any number of times.
+    fn is_row(&self, expr: &Expr) -> bool {
+        Repeated::of(expr).is_some_and(|row| {
+            let is_plain = |len| variable(len).is_some() || literal(len).is_some();
+            self.is_made(&row.value, Verb::Event)
+                && matches!(&row.levels[..], [(_, len)] if is_plain(len))
+        })
+    }
+
+    /// The `gpu.event()` in `|_| gpu.event()`, or the row of them that a closure makes.
     fn made_event<'e>(&self, maker: &'e Expr) -> Option<&'e Expr> {
         let Expr::Closure(closure) = bare(maker) else { return None };
         let ignores = matches!(Vec::from_iter(&closure.inputs)[..], [Pat::Wild(_)]);
-        Some(&*closure.body).filter(|body| ignores && self.is_made(body, Verb::Event))
+        Some(&*closure.body)
+            .filter(|body| ignores && (self.is_made(body, Verb::Event) || self.is_row(body)))
     }
 
     fn pushed_streams(&mut self, first: &Stmt, second: &Stmt) -> Option<[Stmt; 2]> {
@@ -66,9 +90,10 @@ impl Search<'_> {
         self.bindings[id.0].changeable = false;
         let (name, range, stream) = (&name.ident, &repeat.expr, &push.args[0]);
         let span = hide(push.method.span());
+        let ty = list_of_units(&local.pat);
         // They stay two statements, so that the first one's temporaries end before the second.
         Some([
-            parse_quote_spanned!(span=> __rt::no_streams(#empty);),
+            parse_quote_spanned!(span=> __rt::no_streams::<#ty>(#empty);),
             parse_quote_spanned!(span=> let #name: ::std::vec::Vec<_> = (#range).map(|_| #stream).collect();),
         ])
     }

@@ -116,6 +116,46 @@ fn each_tile_needs_its_own_event() {
 }
 
 #[test]
+fn each_tile_of_a_grid_needs_its_own_event() {
+    let each = "for i in 0..n { for j in 0..list.len() {";
+    for grid in ["vec![vec![gpu.event(); list.len()]; n]", "vec![vec![gpu.event(); n]; n]"] {
+        let fill = format!(
+            "let mut done = {grid}; {each} a.fill(&mut state.tiles[i][j], 1); done[i][j] = a.record(); }} }}"
+        );
+        let read = "b.copy(&state.tiles[i][j], &mut x); } }";
+        for wait in [
+            "b.wait(done[«j][i¦i][j»]);",
+            "b.wait(done[«0¦i»][j]);",
+            "b.wait(done[i][«0¦j»]);",
+            "«done[i][0] = gpu.event();¦» b.wait(done[i][j]);",
+            "for e in &done[«0¦i»] { b.wait(e); }",
+            "for row in done.iter()«.skip(1)¦» { for e in row { b.wait(e); } }",
+        ] {
+            check("read-after-write", &format!("{fill} {each} {wait} {read}"));
+        }
+    }
+}
+
+#[test]
+fn a_wait_for_a_pending_orders_none_of_the_functions_own_steps() {
+    check(
+        "read-after-write",
+        "a.fill(&mut x, 1); b.wait(«&state.upload¦a.record()»); b.copy(&x, &mut y);",
+    );
+    check("unsupported", "«#[graph]¦» { b.wait(&state.upload); b.copy(&x, &mut y); }");
+}
+
+#[test]
+fn a_row_of_a_grid_cannot_be_changed_whole() {
+    for change in
+        ["done[0].push(a.record());", "done[0] = vec![a.record(); n];", "done.swap(0, 1);"]
+    {
+        let grid = "let mut done = vec![vec![gpu.event(); n]; n];";
+        check("escape", &format!("{grid} «{change}¦done[0][1] = a.record();»"));
+    }
+}
+
+#[test]
 fn a_wait_for_every_event_of_a_list_orders_all_that_they_recorded() {
     for wait in
         ["for i in «1¦0»..n { done[i].sync(); }", "for e in done.iter()«.take(3)¦» { e.sync(); }"]

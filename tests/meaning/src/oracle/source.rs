@@ -81,10 +81,11 @@ impl Source {
 
     /// The same program as plain Rust: without the attributes, and with the text in comments.
     pub fn plain(&self) -> String {
-        let attributes =
-            ["gpu_pipeline", "gpu_pipeline(auto)", "gpu_pipeline(eager)", "graph", "out"];
+        let options = ["", "(auto)", "(eager)", "(recordable)"];
+        let attributes = options.map(|it| format!("gpu_pipeline{it}"));
+        let attributes = attributes.iter().map(String::as_str).chain(["graph", "out"]);
         let text = self.0.replace("/*", "").replace("*/", "");
-        attributes.iter().fold(text, |text, name| text.replace(&format!("#[{name}]"), ""))
+        attributes.fold(text, |text, name| text.replace(&format!("#[{name}]"), ""))
     }
 }
 

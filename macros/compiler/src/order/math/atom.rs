@@ -36,9 +36,9 @@ pub enum Atom {
     Past(AtomId),
     /// What a leaf was on the trip that has just ended. It is eliminated at once.
     Stale(AtomId),
-    /// The index of some unwritten element, or the place in lists of events that an access is filed
-    /// under. Each mark has its own.
-    Cell,
+    /// The index of some unwritten element, or one of the indices that an access is filed under in
+    /// lists of events. The number is the index's level in a grid. Each mark has its own.
+    Cell(usize),
     /// The remainder in `0..m`.
     Modulo(Term, i64),
     /// The quotient by a positive constant, rounded down.
@@ -57,9 +57,13 @@ pub enum Atom {
 }
 
 impl Atom {
+    pub fn is_cell(&self) -> bool {
+        matches!(self, Self::Cell(_))
+    }
+
     fn operands(&self) -> SmallVec<[Term; 2]> {
         match *self {
-            Self::Value { .. } | Self::Past(_) | Self::Stale(_) | Self::Cell => smallvec![],
+            Self::Value { .. } | Self::Past(_) | Self::Stale(_) | Self::Cell(_) => smallvec![],
             Self::Modulo(a, _) | Self::Floor(a, _) => smallvec![a],
             Self::Quotient(a, b)
             | Self::Remainder(a, b)
@@ -133,7 +137,7 @@ impl Math {
         match *atom {
             Atom::Value { range, .. } => range,
             Atom::Past(leaf) | Atom::Stale(leaf) => self.atom_range(leaf),
-            Atom::Cell | Atom::Length(_) => Interval::NATURAL,
+            Atom::Cell(_) | Atom::Length(_) => Interval::NATURAL,
             Atom::Modulo(_, modulus) => Interval { lo: 0, hi: modulus - 1 },
             Atom::Floor(a, _) | Atom::Remainder(a, _) if natural(a) => Interval::NATURAL,
             Atom::Quotient(a, b) | Atom::Min(a, b) | Atom::Times(a, b)

@@ -265,8 +265,8 @@ impl<'a> Survey<'a> {
                 self.lists.insert(*list);
                 self.read(Subject::Event(*from), at);
             }
-            Op::Load { to, list, index } => {
-                let var = if let Expr::Var(var) = index { Some(*var) } else { None };
+            Op::Load { to, list, indices } => {
+                let var = if let [Expr::Var(var)] = indices[..] { Some(var) } else { None };
                 let asked = self.asked.entry(*list).or_insert(var);
                 *asked = asked.filter(|_| *asked == var);
                 self.lists.insert(*list);

@@ -62,10 +62,11 @@ pub fn operands<'a>(op: &'a Op, visit: &mut dyn FnMut(Operand<'a>)) {
                 visitor.slot(slot);
             }
         }
-        Op::Store { index, len, .. } => {
-            [Operand::Index(index), Operand::Value(len)].into_iter().for_each(visitor.0)
+        Op::Store { indices, lens, .. } => {
+            let lens = lens.iter().map(Operand::Value);
+            indices.iter().map(Operand::Index).chain(lens).for_each(visitor.0)
         }
-        Op::Load { index, .. } => visitor.0(Operand::Index(index)),
+        Op::Load { indices, .. } => indices.iter().map(Operand::Index).for_each(visitor.0),
         Op::Sync(Target::Stream(stream)) => _ = visitor.slot(stream),
         Op::Sync(Target::Event(event)) => _ = visitor.slot(event),
         Op::Declare { place, len, .. } => {

@@ -32,7 +32,7 @@ impl Walker<'_> {
             len = len.or(world.values.get(&name).copied());
             world.values.extend(len.map(|len| (name, len)));
         }
-        let cell = self.math.atom(Atom::Cell);
+        let cell = self.math.atom(Atom::Cell(0));
         let guard = len
             .map_or(Some(Facts::default()), |len| Facts::default().with(self.math.less(cell, len)));
         if let Some(guard) = guard.filter(|_| !written) {
@@ -127,7 +127,7 @@ impl Walker<'_> {
     fn drop_passed_bounds(&mut self, guard: &mut Facts, old: &Facts, world: &World) {
         for &bound in old.bounds() {
             if guard.get(bound.form) == Some(bound.range)
-                && self.math.mentions(bound.form, |leaf| *leaf == Atom::Cell)
+                && self.math.mentions(bound.form, Atom::is_cell)
             {
                 let mut others = guard.clone();
                 others.retain(|other| other.form != bound.form);

@@ -162,8 +162,10 @@ impl<'a> Walker<'a> {
             Op::Host(accesses) => self.host(here, accesses, world),
             Op::Record { event, stream } => self.record(here, event, stream, world)?,
             Op::Assign(pairs) => self.assign(pairs, world)?,
-            Op::Store { list, index, len, from } => self.store(*list, [index, len], *from, world),
-            Op::Load { to, list, index } => self.load(*to, *list, index, world),
+            Op::Store { list, indices, lens, from } => {
+                self.store(*list, [indices, lens], *from, world)
+            }
+            Op::Load { to, list, indices } => self.load(*to, *list, indices, world),
             Op::Wait { stream, event } => self.wait(here, stream, event, world)?,
             Op::Sync(target) => self.sync(here, target, world)?,
             Op::Open(stream) => self.open(here, *stream, world),

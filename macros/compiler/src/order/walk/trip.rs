@@ -319,7 +319,7 @@ impl Shift<'_> {
     /// trips keep only one of two such bounds true, so both are noted.
     fn pin(&mut self, facts: &mut Facts, known: &mut Substitution) {
         for bound in facts.bounds().to_vec() {
-            let is_cell = self.math.mentions(bound.form, |leaf| *leaf == Atom::Cell);
+            let is_cell = self.math.mentions(bound.form, Atom::is_cell);
             let is_plain =
                 self.math.is_linear(bound.form) && !self.math.mentions(bound.form, is_private);
             if is_cell || is_plain {

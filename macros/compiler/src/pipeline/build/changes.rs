@@ -4,7 +4,7 @@ use syn::{Expr, Macro};
 
 use super::{Builder, Trust};
 use crate::pipeline::facts::Facts;
-use crate::pipeline::facts::effort::{INTEGER_METHODS, is_slight};
+use crate::pipeline::facts::effort::is_slight;
 use crate::pipeline::syntax::form::{Verb, any_part, call_of, has_macro};
 use crate::pipeline::syntax::macros;
 use crate::pipeline::syntax::names::{BindingId, bare, mentions, variable};
@@ -193,8 +193,7 @@ impl Uses for Changes<'_, '_> {
             Usage::Method(name)
                 if (name == "len" || name == "is_empty") && self.builder.follows_length(&path) => {}
             Usage::Method(name) => {
-                let only_reads = INTEGER_METHODS.contains(&name.as_str())
-                    && !self.builder.facts.tested.contains(&key);
+                let only_reads = self.builder.facts.only_reads_number(&path, &name);
                 let is_in_owner =
                     !key.path.is_empty() && self.builder.facts.reference(path.base) != Some(false);
                 if only_reads && (is_in_owner || self.builder.is_changeable(path.base)) {

@@ -10,7 +10,7 @@ use super::statement::{is_exit, is_panic};
 use super::{Builder, Want};
 use crate::order::ir::StreamId;
 use crate::pipeline::facts::effort::host_parts;
-use crate::pipeline::facts::{self, Facts, POOL};
+use crate::pipeline::facts::{self, POOL, Repeated};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{Command, Verb, is_none, literal, results};
 use crate::pipeline::syntax::names::{BindingId, bare};
@@ -35,11 +35,7 @@ impl Builder<'_> {
     /// The stream, event or ring that a path names.
     pub(super) fn handle(&mut self, expr: &Expr) -> Option<Handle> {
         // The proof follows a list of events only element by element.
-        if self.facts.handle(expr)? == facts::Handle::EVENT_LIST {
-            None
-        } else {
-            self.any_handle(expr)
-        }
+        if self.facts.handle(expr)?.is_list() { None } else { self.any_handle(expr) }
     }
 
     /// The same, or a whole list of events.
@@ -83,10 +79,10 @@ impl Builder<'_> {
                 format!("an array of events has from 1 to {LONGEST_RING} of them; write `vec![gpu.event(); n]`"),
             )),
             Some(value) if Mark::of(value).is_some() => self.borrow_handle(id, value),
-            Some(value) if handle == facts::Handle::EVENT_LIST => {
+            Some(value) if handle.is_list() => {
                 return self.event_list(id, value);
             }
-            None if handle == facts::Handle::EVENT_LIST => Err(self.refuse(
+            None if handle.is_list() => Err(self.refuse(
                 Code::Unsupported,
                 &name,
                 "a list of events needs its value in its `let`: `let mut done = Vec::new();`",
@@ -95,7 +91,7 @@ impl Builder<'_> {
                 self.open_pool(id, value, command)
             }
             Some(value) if let Some(pick) = self.pick_stream(id, value) => Ok(pick),
-Some(value) if handle.is_stream => self.open_streams(id, value, handle),
+            Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             None if handle.is_stream => {
                 Err(self.refuse(Code::Unsupported, &name, "a stream needs its value in its `let`: `let s = gpu.stream();`"))
             }
@@ -116,24 +112,26 @@ Some(value) if handle.is_stream => self.open_streams(id, value, handle),
     }
 
     fn event_list(&mut self, variable: BindingId, value: &Expr) -> tree::Expr {
-        let repeated = Facts::repeated(value);
-        let (Some([event, len]), Expr::Macro(invocation)) = (&repeated, bare(value)) else {
+        let Some(list) = Repeated::of(value) else {
             // Nothing is submitted for it, so it may stand anywhere.
             return self.anchored(&[(value, Usage::Value)], &[], |this| {
                 define(Definition::NoEvents(variable, this.host(value)))
             });
         };
-        self.evaluating(&[event, len], |this| {
-            let (event, len) = (this.events(event), this.number(len, true));
-            let name = invocation.mac.path.get_ident().cloned();
-            define(Definition::RepeatedEvent { variable, event, len, name })
+        let lens = list.levels.iter().map(|(_, len)| len);
+        self.evaluating(&Vec::from_iter([&list.value].into_iter().chain(lens)), |this| {
+            let event = this.events(&list.value);
+            let levels = (list.levels.iter())
+                .map(|(mac, len)| (this.number(len, true), mac.path.get_ident().cloned()))
+                .collect();
+            define(Definition::RepeatedEvent { variable, event, levels })
         })
     }
 
     /// Whether an expression is an element of a list of events.
     pub(super) fn is_listed(&self, expr: &Expr) -> bool {
         let path = Path::of(unmarked(expr));
-        path.is_some_and(|it| self.facts.handles.get(&it.base) == Some(&facts::Handle::EVENT_LIST))
+        path.is_some_and(|it| self.facts.handles.get(&it.base).is_some_and(|it| it.is_list()))
     }
 
     fn borrow_handle(&mut self, id: BindingId, value: &Expr) -> Result<Definition, usize> {

@@ -391,13 +391,17 @@ impl Uses for Walk<'_, '_> {
             && if touches { mode != Mode::Read } else { context.moved || usage != Usage::Shared };
         if !(touches || is_taken) {
             self.host.spared.extend(is_tracked.then_some(path.base));
-            return each_index(expr, &mut |index| self.walk(index, Usage::Value, context));
+            each_index(expr, &mut |index| self.walk(index, Usage::Value, context));
+            // Where Rust does not know an integer's type yet, it calls a user's trait.
+            if matches!(&usage, Usage::Method(name) if facts.only_reads_number(&path, name)) {
+                confirm_read(expr, &original);
+            }
+            return;
         }
         let how = if context.captured { How::Captured } else { How::Host };
         self.record(expr, is_taken.then_some(path.start), mode, how, context);
         if must_confirm {
-            // Through `&`, rustc refuses any write.
-            *expr = Expr::Verbatim(quote_spanned!(hide(original.span())=> (*&#expr)));
+            confirm_read(expr, &original);
         }
     }
 
@@ -456,4 +460,9 @@ pub fn standard_call(mac: &Macro) -> TokenStream {
     } else {
         quote_spanned!(span=> ({ #confirmation #mac }))
     }
+}
+
+/// Reaches a place through `&`, so that rustc refuses any write.
+fn confirm_read(place: &mut Expr, written: &Expr) {
+    *place = Expr::Verbatim(quote_spanned!(hide(written.span())=> (*&#place)));
 }

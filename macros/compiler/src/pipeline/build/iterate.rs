@@ -203,7 +203,7 @@ impl Builder<'_> {
                     let is_ring = self
                         .facts
                         .handle(list)
-                        .is_some_and(|it| it.ring.is_some() && it.row.is_none());
+                        .is_some_and(|it| it.is_list() || it.ring.is_some() && it.row.is_none());
                     let may_store = *borrow == Borrow::Exclusive && self.is_listed(list);
                     return is_fixed
                         && !may_store

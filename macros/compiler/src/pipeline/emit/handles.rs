@@ -103,12 +103,20 @@ impl Emitter<'_> {
         handle: &Handle,
         sequence: &mut Sequence,
     ) -> TokenStream {
-        let [(index, Length::List)] = &handle.indices[..] else { return self.handle(handle) };
-        let (list, name, position) = (&handle.name, untagged(&handle.name), self.number(index));
-        let position =
-            quote_spanned!(index.span=> __rt::within(#position, __rt::len(&#list), #name)?);
-        let position = self.hold(sequence, position);
-        quote!(#list[#position])
+        if !handle.is_listed() {
+            return self.handle(handle);
+        }
+        let (mut code, name) = (handle.name.to_token_stream(), untagged(&handle.name));
+        // The rows of a grid are all as long as the first.
+        let mut level = code.clone();
+        for (index, _) in &handle.indices {
+            let position = self.number(index);
+            let position =
+                quote_spanned!(index.span=> __rt::within(#position, __rt::len(&#level), #name)?);
+            let position = self.hold(sequence, position);
+            (code, level) = (quote!(#code[#position]), quote!(#level[0]));
+        }
+        code
     }
 
     /// An expression of type `&Stream`.

@@ -308,10 +308,14 @@ impl Emitter<'_> {
             Definition::Events(_, value) => {
                 value.as_ref().map(|value| self.expr(value)).unwrap_or_default()
             }
-            Definition::RepeatedEvent { event, len, name, .. } => {
-                let (event, len) = (self.events(event), self.number(len));
-                let confirmation = name.as_ref().map(confirm_standard).unwrap_or_default();
-                preceded_by(&confirmation, quote!(::std::vec![#event; #len]))
+            Definition::RepeatedEvent { event, levels, .. } => {
+                let mut value = self.events(event);
+                for (len, name) in levels {
+                    let confirmation = name.as_ref().map(confirm_standard).unwrap_or_default();
+                    let len = self.number(len);
+                    value = preceded_by(&confirmation, quote!(::std::vec![#value; #len]));
+                }
+                value
             }
             Definition::NoEvents(_, list) => {
                 let list = self.host(list);

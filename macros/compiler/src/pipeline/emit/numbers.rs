@@ -131,8 +131,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// The first operand of a function. If it is a reference, a trait's method would come before the
-    /// integer's own.
+    /// The first operand of a function. If it is a reference, or Rust does not know its type yet, a
+    /// trait's method would come before the integer's own.
     fn receiver(&mut self, function: Function, number: &Number) -> TokenStream {
         let (code, at) = (self.number(number), Extent::at(number.span));
         let method = match function {

@@ -8,13 +8,13 @@ use quote::{ToTokens, quote, quote_spanned};
 
 use super::sequence::Sequence;
 use super::{Emitter, followed_by};
+use crate::pipeline::facts::inert::own_method;
 use crate::pipeline::syntax::alias::Take;
 use crate::pipeline::syntax::names::{BindingId, hide, placed, private};
 use crate::pipeline::syntax::source::Borrow;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
-    Field, Hop, Length, Place, Range, Rename, Replacement, Rule, Scrutinee, SwapForm, TypedHop,
-    TypedPath,
+    Field, Hop, Place, Range, Rename, Replacement, Rule, Scrutinee, SwapForm, TypedHop, TypedPath,
 };
 
 /// The variable whose type says whether an untraced variable is a reference.
@@ -233,7 +233,13 @@ impl Emitter<'_> {
                 "push" => quote!(__rt::never()),
                 _ => TokenStream::new(),
             };
+            let is_of_number = matches!(method, "div_ceil" | "saturating_sub");
             let method = Ident::new(method, at.end);
+            if is_of_number {
+                let declaration = own_method(&method, 1);
+                self.prelude
+                    .extend(quote!(__rt::types! { #declaration let _ = #list.#method(1); }));
+            }
             self.prelude
                 .extend(quote_spanned!(at.start=> ::gpu_pipeline::check_method!(#list, #method(#arguments));));
         }
@@ -302,7 +308,7 @@ impl Emitter<'_> {
         match rename {
             Rename::Events(handle, value) => {
                 let (mut sequence, mut value) = (Sequence::default(), self.expr(value));
-                if matches!(handle.indices[..], [(_, Length::List)]) {
+                if handle.is_listed() {
                     value = self.hold(&mut sequence, value);
                 }
                 let place = self.stored_handle(handle, &mut sequence);

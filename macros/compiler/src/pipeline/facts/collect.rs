@@ -5,7 +5,7 @@ use syn::visit::{self, Visit};
 use syn::{Block, Expr, Pat};
 
 use super::spelling::{NO_LISTS, Spelling};
-use super::{Facts, Handle, Leaf};
+use super::{Facts, Handle, Leaf, Repeated};
 use crate::pipeline::syntax::alias::{Take, destructure};
 use crate::pipeline::syntax::form::{
     self, Command, Verb, call_of, method_of, pairs, results, whole,
@@ -129,10 +129,9 @@ impl Collector<'_> {
             if self.facts.absent_events(value).is_some() {
                 self.absent.push((id, value.clone()));
             }
-            if let Some([_, len]) =
-                Facts::repeated(value).filter(|_| self.facts.handles.contains_key(&id))
+            if let Some(list) = Repeated::of(value).filter(|_| self.facts.handles.contains_key(&id))
             {
-                self.demand(&len, true);
+                list.levels.iter().for_each(|(_, len)| self.demand(len, true));
             }
             if Spelling::of(pattern, value).has_any(&["Vec", "vec"]) {
                 self.vectors.push(id);

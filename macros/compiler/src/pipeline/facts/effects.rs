@@ -5,7 +5,7 @@
 //! and where one is false, the code just runs each time that it is reached.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::{BinOp, Expr, Lit, Stmt, UnOp};
 
 use super::Facts;
@@ -105,6 +105,27 @@ fn read(question: &TokenStream, place: &Expr) -> TokenStream {
     quote!(__rt::dry!(#question, &#raw #place))
 }
 
+/// A `bool` that says whether Rust knows which type of number an operand is, and not just that it
+/// is an integer or a float.
+fn is_typed(operand: &Expr) -> TokenStream {
+    match bare(operand) {
+        Expr::Lit(it) => (!it.lit.suffix().is_empty()).to_token_stream(),
+        Expr::Cast(_) => quote!(true),
+        Expr::Unary(it) if !matches!(it.op, UnOp::Deref(_)) => is_typed(&it.expr),
+        Expr::Binary(it) if matches!(it.op, BinOp::Shl(_) | BinOp::Shr(_)) => is_typed(&it.left),
+        Expr::Binary(it) => {
+            let (left, right) = (is_typed(&it.left), is_typed(&it.right));
+            quote!((#left || #right))
+        }
+        Expr::MethodCall(call) if call.method == "len" => quote!(true),
+        Expr::MethodCall(call) => is_typed(&call.receiver),
+        _ => {
+            let place = for_its_type(operand);
+            quote!(__rt::is_typed!(#place))
+        }
+    }
+}
+
 /// The one expression in a block.
 fn only_value(block: &syn::Block) -> Option<&Expr> {
     if let [Stmt::Expr(value, None)] = &block.stmts[..] { Some(value) } else { None }
@@ -191,7 +212,9 @@ impl<'a> Search<'a> {
                     && self.ask(&quote!(sliced.is_list), list)
                     && self.dry(&it.index).is_some_and(|index| {
                         let len = read(&quote!(dry_len), list);
-                        self.require(&quote!(#len.index(#index)))
+                        // A later condition may read the element, even if no trip does.
+                        self.conditions.push(quote!(#len.index(#index).is_harmless()));
+                        true
                     })
             }
             _ => false,
@@ -254,6 +277,8 @@ impl<'a> Search<'a> {
             return self.length(call).map(|len| quote!(#len.compare(__rt::Dry::literal(0))));
         }
         let (method, receiver) = (&call.method, self.dry(&call.receiver)?);
+        let is_typed = is_typed(&call.receiver);
+        let receiver = quote!(#receiver.as_receiver(#is_typed));
         let arguments: Vec<_> = call.args.iter().map(|it| self.dry(it)).collect::<Option<_>>()?;
         let name = method.to_string();
         if DRY_METHODS.contains(&(&name, arguments.len())) {

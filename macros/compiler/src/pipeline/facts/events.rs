@@ -9,20 +9,35 @@ use crate::pipeline::syntax::names::{BindingId, bare, variable};
 use crate::pipeline::syntax::path::{Mark, Path};
 use crate::pipeline::tree::Length;
 
-impl Facts {
-    /// The event and the length in `vec![event; len]`.
-    pub fn repeated_event(&self, expr: &Expr) -> Option<[Expr; 2]> {
-        Self::repeated(expr).filter(|[event, _]| self.handle(event) == Some(Handle::lone(false)))
-    }
+/// `vec![value; len]`, or a grid such as `vec![vec![value; columns]; rows]`.
+pub struct Repeated {
+    pub value: Expr,
+    /// Each `vec!` with its length, from the innermost, which is the order of evaluation.
+    pub levels: Vec<(syn::Macro, Expr)>,
+}
 
-    /// The value and the length in `vec![value; len]`.
-    pub fn repeated(expr: &Expr) -> Option<[Expr; 2]> {
+impl Repeated {
+    pub fn of(expr: &Expr) -> Option<Self> {
         let Expr::Macro(syn::ExprMacro { mac, .. }) = bare(expr) else { return None };
         let is_vec = macros::standard(mac) == Some(macros::Standard::Vec);
-        let arguments = Some(mac).filter(|_| is_vec).and_then(macros::arguments)?;
-        if arguments.is_list() { None } else { arguments.exprs.try_into().ok() }
+        let arguments = Some(mac).filter(|_| is_vec).and_then(macros::arguments);
+        let [value, len] = arguments.filter(|it| !it.is_list())?.exprs.try_into().ok()?;
+        let mut list = Self::of(&value).unwrap_or(Self { value, levels: Vec::new() });
+        list.levels.push((mac.clone(), len));
+        Some(list)
     }
 
+    /// What it is if its value is an event.
+    pub fn handle(&self) -> Option<Handle> {
+        match self.levels.len() {
+            1 => Some(Handle::EVENT_LIST),
+            2 => Some(Handle { row: Some(Length::List), ..Handle::EVENT_LIST }),
+            _ => None,
+        }
+    }
+}
+
+impl Facts {
     /// What `None`, or an array or a `Vec` of that, would be if it were of events.
     pub fn absent_events(&self, value: &Expr) -> Option<Handle> {
         let ring = |len| Handle { ring: Some(Length::Fixed(len)), ..Handle::lone(false) };
@@ -31,7 +46,7 @@ impl Facts {
             Expr::Repeat(repeat) if is_none(&repeat.expr) => {
                 Some(ring(self.depths.value(&repeat.len)?.try_into().ok()?))
             }
-            Expr::Macro(_) => is_none(&Self::repeated(value)?[0]).then_some(Handle::EVENT_LIST),
+            Expr::Macro(_) => Repeated::of(value).filter(|it| is_none(&it.value))?.handle(),
             other => is_none(other).then_some(Handle::lone(false)),
         }
     }

@@ -5,8 +5,8 @@
 //! compile only if each operand is one of the library's scalars: `a * b.sqrt()` becomes
 //! `scalar(a) * float(b).sqrt()`.
 
-use proc_macro2::Ident;
-use quote::ToTokens;
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Stmt, UnOp};
 
@@ -65,6 +65,16 @@ pub fn number_class(method: &str) -> Option<&'static str> {
     }
 }
 
+/// Items under which a number's method of this name compiles only if it is the number's own.
+pub fn own_method(method: &Ident, arguments: usize) -> TokenStream {
+    // An integer has these from `Ord`, so Rust itself refuses a rival.
+    let is_ordering = ["clamp", "max", "min"].iter().any(|it| method == it);
+    let numbers = if is_ordering { quote!(floats) } else { quote!(numbers) };
+    let parameters = (0..arguments).map(|_| quote!(, _: impl ::core::marker::Sized));
+    let signature = quote!(#method(self #(#parameters)*));
+    quote_spanned!(hide(method.span())=> ::gpu_pipeline::check_own_method!(#numbers, #signature);)
+}
+
 /// Whether the floats have a method of this name that gives a float, and never panics.
 pub fn gives_float(method: &str) -> bool {
     let gives_other = ["is_finite", "is_nan", "to_bits"].contains(&method);
@@ -102,7 +112,8 @@ struct Rewriter<'a> {
 fn wrap(function: &str, expr: &mut Expr) {
     let span = hide(expr.span());
     let function = Ident::new(function, span);
-    *expr = syn::parse_quote_spanned!(span=> __rt::#function(#expr));
+    let argument = bare(expr);
+    *expr = syn::parse_quote_spanned!(span=> __rt::#function(#argument));
 }
 
 fn confirm_scalar(expr: &mut Expr) {
@@ -311,12 +322,17 @@ impl Rewriter<'_> {
             }
             _ => number_class(&name)?,
         };
+        // With the receiver's kind of span, so that rustc points an error here and not at the attribute.
+        call.method.set_span(hide(call.method.span()));
+        let method = call.method.clone();
+        let declaration = own_method(&method, call.args.len());
         self.value(&mut call.receiver)?;
         wrap(class, &mut call.receiver);
         call.args.iter_mut().try_for_each(|argument| self.scalar(argument))?;
         if let Some((_, partial)) = PARTIAL_METHODS.iter().find(|(known, _)| *known == name) {
             *expr = with_check(call, partial);
         }
+        *expr = syn::parse_quote_spanned!(method.span()=> ({ #declaration #expr }));
         Some(())
     }
 

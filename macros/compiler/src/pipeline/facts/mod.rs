@@ -22,6 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use syn::{Expr, ItemFn};
 
 use self::depths::Depths;
+pub use self::events::Repeated;
 pub use self::gpus::GpuSource;
 pub use self::numbers::comparison_text;
 use crate::pipeline::syntax::form::{
@@ -75,6 +76,8 @@ pub struct Facts {
     pub splits: FxHashSet<BindingId>,
     /// The variables that an index depends on, and whether each is known to be a `usize`.
     pub numbers: FxHashMap<BindingId, bool>,
+    /// The fields that an index depends on.
+    pub number_fields: FxHashSet<Key>,
     /// Variables that are integers because they count.
     pub counters: FxHashSet<BindingId>,
     /// Variables that are tested as `bool`s.
@@ -104,7 +107,7 @@ pub struct Handle {
     pub is_stream: bool,
     pub ring: Option<Length>,
     /// The length of each element, if the elements are rings themselves.
-    pub row: Option<usize>,
+    pub row: Option<Length>,
 }
 
 impl Handle {
@@ -114,17 +117,22 @@ impl Handle {
 
     pub const EVENT_LIST: Self = Self { is_stream: false, ring: Some(Length::List), row: None };
 
+    /// Whether it is a `Vec` of events, or a grid of such `Vec`s.
+    pub fn is_list(self) -> bool {
+        self.ring == Some(Length::List)
+    }
+
     pub fn element(self) -> Option<Self> {
-        self.ring.map(|_| Self { ring: self.row.map(Length::Fixed), row: None, ..self })
+        self.ring.map(|_| Self { ring: self.row, row: None, ..self })
     }
 
     /// How many streams or events it is to the proof.
     pub fn count(self) -> usize {
-        let len = match self.ring {
+        let len = |level| match level {
             Some(Length::Fixed(len) | Length::Pool(len)) => len,
             Some(Length::List) | None => 1,
         };
-        len.saturating_mul(self.row.unwrap_or(1))
+        len(self.ring).saturating_mul(len(self.row))
     }
 }
 
@@ -248,8 +256,8 @@ impl Facts {
             one @ Handle { ring: None, .. } => {
                 Some(Handle { ring: Some(Length::Fixed(len)), ..one })
             }
-            Handle { is_stream: false, ring: Some(Length::Fixed(row)), row: None } => {
-                Some(Handle { is_stream: false, ring: Some(Length::Fixed(len)), row: Some(row) })
+            Handle { is_stream: false, ring: row @ Some(Length::Fixed(_)), row: None } => {
+                Some(Handle { is_stream: false, ring: Some(Length::Fixed(len)), row })
             }
             _ => None,
         };
@@ -267,7 +275,10 @@ impl Facts {
                 let event = self.handle(&call_of(expr, "Some", 1)?.args[0]);
                 event.filter(|it| *it == Handle::lone(false))
             }
-            Expr::Macro(_) => self.repeated_event(expr).map(|_| Handle::EVENT_LIST),
+            Expr::Macro(_) => {
+                let list = Repeated::of(expr)?;
+                list.handle().filter(|_| self.handle(&list.value) == Some(Handle::lone(false)))
+            }
             Expr::Array(array) => ring(array.elems.first()?, array.elems.len()),
             Expr::Repeat(repeat) => {
                 ring(&repeat.expr, self.depths.value(&repeat.len)?.try_into().ok()?)

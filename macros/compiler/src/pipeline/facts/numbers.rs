@@ -8,6 +8,7 @@ use syn::{BinOp, Expr, ExprBinary, UnOp};
 
 use super::Facts;
 use super::collect::Notes;
+use super::effort::INTEGER_METHODS;
 use crate::pipeline::syntax::form::{Term, is_comparison, literal, method_of};
 use crate::pipeline::syntax::names::{Binding, BindingId, bare, variable};
 use crate::pipeline::syntax::parameter::is_number_type;
@@ -100,6 +101,18 @@ impl Facts {
         }
     }
 
+    /// Whether the proof takes this for an integer's own method, which leaves the integer as it is.
+    pub fn only_reads_number(&self, receiver: &Path, method: &str) -> bool {
+        let key = Self::key(receiver);
+        let is_number = match receiver.hops[..] {
+            [] => {
+                self.numbers.contains_key(&receiver.base) && !self.ranges.contains(&receiver.base)
+            }
+            _ => self.number_fields.contains(&key),
+        };
+        is_number && INTEGER_METHODS.contains(&method) && !self.tested.contains(&key)
+    }
+
     /// Whether the proof needs the ends of the range, or ranges, in a variable.
     pub fn indexes_with(&self, id: BindingId) -> bool {
         self.numbers.contains_key(&id)
@@ -150,7 +163,10 @@ impl<'a> Search<'a, '_> {
             }
             Term::Binary(_, a, b) => self.pending.extend([(a, is_usize), (b, is_usize)]),
             Term::Cast(inner) if self.facts.is_integer(inner) => self.pending.push((inner, false)),
-            Term::Field(path) => self.facts.watched.extend([path.base]),
+            Term::Field(path) => {
+                self.facts.watched.insert(path.base);
+                self.facts.number_fields.insert(Facts::key(&path));
+            }
             Term::Length(path, _) => self.length(&path),
             _ => {}
         }

@@ -1,11 +1,11 @@
 //! Streams and events.
 
 use super::control::{Frame, Owned};
-use super::numbers::{ZERO, binary, not, plus};
+use super::numbers::{ZERO, binary, plus};
 use super::{Destination, Modeller};
-use crate::order::ir::{self, Cond, EventId, Op, Operator, Slot, StreamId, VarId};
+use crate::order::ir::{self, Cond, EventId, Op, Operator, Slot, StreamId};
 use crate::pipeline::syntax::names::BindingId;
-use crate::pipeline::tree::{Events, Expr, Handle, Key, KeyPart, Length, Number, Open, Presence};
+use crate::pipeline::tree::{Events, Expr, Handle, Length, Open, Presence};
 
 /// What a variable names: `len` neighbours among some streams or events.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Ring {
         (0..self.len).map(slot).collect()
     }
 
-    fn first_event(&self) -> EventId {
+    pub fn first_event(&self) -> EventId {
         EventId(self.ids[0])
     }
 
@@ -61,13 +61,13 @@ enum Origin {
 
 impl Modeller<'_> {
     pub(super) fn ring(&mut self, handle: &Handle) -> Ring {
+        if handle.is_listed() {
+            let place = self.list(handle);
+            return self.load(&place);
+        }
         let Some(mut ring) = self.rings.get(&handle.variable).cloned() else {
             return self.stand_in(handle);
         };
-        if let [(index, Length::List)] = &handle.indices[..] {
-            let index = self.list_index(handle.variable, index);
-            return self.load(handle.variable, index);
-        }
         for (index, length) in &handle.indices {
             let index = self.number(index);
             ring = match *length {
@@ -79,68 +79,6 @@ impl Modeller<'_> {
             };
         }
         ring
-    }
-
-    /// The variable that holds the length of a list of events.
-    pub(super) fn list_len(&mut self, list: BindingId) -> VarId {
-        self.variable(&Key::of(list).then(KeyPart::Length))
-    }
-
-    /// Evaluates an index into a list of events, which the run time checks.
-    pub(super) fn list_index(&mut self, list: BindingId, index: &Number) -> ir::Expr {
-        let index = self.fixed_number(index);
-        self.check_list_index(list, index.clone());
-        index
-    }
-
-    pub(super) fn check_list_index(&mut self, list: BindingId, index: ir::Expr) {
-        let len = self.list_len(list);
-        self.fail_if(not(Cond::Less(index, ir::Expr::Var(len))));
-    }
-
-    /// A copy of one event of a list.
-    pub(super) fn load(&mut self, list: BindingId, index: ir::Expr) -> Ring {
-        let copy = self.new_events(&self.bindings[list.0].shown(), 1);
-        if let Some(list) = self.rings.get(&list) {
-            self.push(Op::Load { to: copy.first_event(), list: list.first_event(), index });
-        }
-        copy
-    }
-
-    /// Puts the event that `value` evaluates in a list.
-    pub(super) fn store(
-        &mut self,
-        list: BindingId,
-        index: ir::Expr,
-        value: impl FnOnce(&mut Self, Vec<Slot<EventId>>),
-    ) {
-        let event = self.new_events("", 1);
-        value(self, event.events());
-        let len = ir::Expr::Var(self.list_len(list));
-        if let Some(list) = self.rings.get(&list) {
-            self.push(Op::Store {
-                list: list.first_event(),
-                index,
-                len,
-                from: event.first_event(),
-            });
-        }
-    }
-
-    /// Declares a list whose events are all `event`.
-    pub(super) fn declare_list(&mut self, list: BindingId, event: Option<&Events>) {
-        let ring = self.new_events(&self.bindings[list.0].shown(), 1);
-        match event {
-            Some(event) => self.assign_events(&ring.events(), event),
-            None => _ = self.push(Op::Assign(vec![(Slot::one(ring.first_event()), None)])),
-        }
-        self.rings.insert(list, ring);
-        self.values.defined.insert(list);
-    }
-
-    pub(super) fn set_list_len(&mut self, list: BindingId, len: ir::Expr) {
-        let variable = self.list_len(list);
-        self.push(Op::Let(variable, Some(len)));
     }
 
     /// Takes the place of a stream or an event whose declaration was refused.
@@ -216,7 +154,7 @@ impl Modeller<'_> {
         self.rings.insert(variable, Ring { ids, index: Some(ir::Expr::Var(index)), len: 1 });
     }
 
-    fn new_events(&mut self, name: &str, count: usize) -> Ring {
+    pub(super) fn new_events(&mut self, name: &str, count: usize) -> Ring {
         let first = self.model.events.len() as u32;
         let named = |slot| if count > 1 { format!("{name}[{slot}]") } else { name.to_owned() };
         self.model.events.extend((0..count).map(named));
@@ -232,12 +170,12 @@ impl Modeller<'_> {
 
     /// `let Some(event) = place`. Gives the event that the place held.
     pub(super) fn unwrap_event(&mut self, test: &Presence) -> Slot<EventId> {
-        let (list, clear) = (test.place.variable, |to| Op::Assign(vec![(to, None)]));
-        let copy = if let [(index, Length::List)] = &test.place.indices[..] {
-            let index = self.list_index(list, index);
-            let copy = self.load(list, index.clone());
+        let clear = |to| Op::Assign(vec![(to, None)]);
+        let copy = if test.place.is_listed() {
+            let place = self.list(&test.place);
+            let copy = self.load(&place);
             if test.is_taken {
-                self.store(list, index, |this, mut to| _ = this.push(clear(to.swap_remove(0))));
+                self.store(&place, |this, mut to| _ = this.push(clear(to.swap_remove(0))));
             }
             copy
         } else {

@@ -2,6 +2,7 @@
 
 use super::Modeller;
 use super::handles::Ring;
+use super::lists::List;
 use super::numbers::{Bounds, ONE, ZERO, and, binary, div_ceil, plus};
 use super::target::Target;
 use crate::order::ir::{self, Cond, Operator};
@@ -34,10 +35,10 @@ pub enum Trips<'t> {
         ring: Ring,
         len: ir::Expr,
     },
-    /// The events of a list.
+    /// The events of a list, or the rows of a grid.
     Listed {
         variable: Option<BindingId>,
-        list: BindingId,
+        list: List,
         len: ir::Expr,
     },
     Zip(Box<Self>, Box<Self>),
@@ -168,8 +169,9 @@ impl Modeller<'_> {
                 Trips::Numbers { variable: None, start: ZERO, end: Some(end) }
             }
             Items::Handles { variable, ring, visit: Visit::List { .. } } => {
-                let len = ir::Expr::Var(self.list_len(ring.variable));
-                Trips::Listed { variable: *variable, list: ring.variable, len: self.snapshot(len) }
+                let list = self.list(ring);
+                let len = list.len().unwrap_or_else(|| self.unknown(true));
+                Trips::Listed { variable: *variable, list, len: self.snapshot(len) }
             }
             Items::Handles { variable, ring: written, visit } => {
                 let mut ring = self.ring(written);
@@ -264,9 +266,8 @@ impl Modeller<'_> {
                     if *len == slots { position } else { binary(Operator::Rem, position, slots) };
                 self.rings.insert(*id, ring.clone().element(slot, ring.len));
             }
-            Trips::Listed { variable, list, .. } => {
-                let event = self.load(*list, position);
-                self.rings.extend(variable.map(|id| (id, event)));
+            Trips::Listed { variable: Some(id), list, .. } => {
+                self.take_from_list(*id, list, position)
             }
             Trips::Zip(a, b) => {
                 self.take_item(a, position.clone());
@@ -276,7 +277,10 @@ impl Modeller<'_> {
                 self.take_item(inner, binary(Operator::Rem, position, len.clone()))
             }
             Trips::Mapped { inner, .. } => self.take_item(inner, trips.inner_position(&position)),
-            Trips::Numbers { .. } | Trips::Handles { .. } | Trips::Opaque { .. } => {}
+            Trips::Numbers { .. }
+            | Trips::Handles { .. }
+            | Trips::Listed { .. }
+            | Trips::Opaque { .. } => {}
         }
     }
 }

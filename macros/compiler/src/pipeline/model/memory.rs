@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::control::Owned;
-use super::numbers::{Bounds, ZERO, plus};
+use super::numbers::{Bounds, ZERO};
 use super::outline::{Mention, Swap};
 use super::target::{Target, root_id};
 use super::{Destination, Modeller};
@@ -13,7 +13,7 @@ use crate::pipeline::syntax::form::Verb;
 use crate::pipeline::syntax::names::BindingId;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
-    Act, Allocation, Hop, How, Key, Length, Place, Rename, Replacement, Scrutinee, Use,
+    Act, Allocation, Hop, How, Key, Place, Rename, Replacement, Scrutinee, Use,
 };
 
 /// An allocation whose lengths have been evaluated.
@@ -256,21 +256,10 @@ impl Modeller<'_> {
 
     pub(super) fn rename(&mut self, rename: &Rename) {
         match rename {
-            Rename::Events(handle, value) if let [(index, Length::List)] = &handle.indices[..] => {
-                let index = self.fixed_number(index);
-                self.store(handle.variable, index.clone(), |this, to| {
-                    this.expr(value, &Destination::Events(to));
-                    this.check_list_index(handle.variable, index);
-                });
+            Rename::Events(handle, value) if handle.is_listed() => {
+                self.assign_in_list(handle, value)
             }
-            Rename::Push(list, _, event) => {
-                let len = ir::Expr::Var(self.list_len(*list));
-                let index = self.snapshot(len.clone());
-                self.store(*list, index, |this, to| {
-                    this.assign_events(&to, event);
-                    this.set_list_len(*list, plus(len, 1));
-                });
-            }
+            Rename::Push(list, _, event) => self.push_event(*list, event),
             Rename::Events(handle, value) => {
                 let mut ring = self.ring(handle);
                 ring.index = ring.index.map(|index| self.snapshot(index));

@@ -6,6 +6,7 @@
 mod control;
 mod handles;
 mod items;
+mod lists;
 mod memory;
 mod numbers;
 pub mod outline;
@@ -16,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use self::control::Frame;
 use self::handles::Ring;
+use self::lists::List;
 use self::numbers::Values;
 pub use self::outline::{Mention, Model, Site};
 use self::target::Target;
@@ -51,6 +53,7 @@ pub fn model(tree: &Tree, facts: &Facts, bindings: &[Binding]) -> Model {
         values: Values::default(),
         targets: FxHashMap::default(),
         rings: FxHashMap::default(),
+        lists: FxHashMap::default(),
         fields: FxHashMap::default(),
         returned: Vec::new(),
     };
@@ -87,6 +90,7 @@ struct Modeller<'a> {
     /// What each root and alias names.
     targets: FxHashMap<BindingId, Target>,
     rings: FxHashMap<BindingId, Ring>,
+    lists: FxHashMap<BindingId, List>,
     fields: FxHashMap<String, FieldId>,
     /// The buffers that the result being evaluated takes along.
     returned: Vec<Access>,
@@ -369,15 +373,13 @@ impl Modeller<'_> {
                 self.host(list);
             }
             Definition::Events(id, value) => self.declare_events(*id, value.as_ref()),
-            Definition::RepeatedEvent { variable, event, len, .. } => {
-                self.declare_list(*variable, Some(event));
-                let len = self.number(len);
-                self.set_list_len(*variable, len);
+            Definition::RepeatedEvent { variable, event, levels } => {
+                let lens = Vec::from_iter(levels.iter().map(|(len, _)| len));
+                self.declare_list(*variable, Some(event), &lens);
             }
             Definition::NoEvents(variable, list) => {
                 self.host(list);
-                self.declare_list(*variable, None);
-                self.set_list_len(*variable, ir::Expr::Const(0));
+                self.declare_list(*variable, None, &[]);
             }
             Definition::Borrow { variable, of, .. } => self.borrow_handle(*variable, of),
             Definition::Pick { variable, choice, streams } => self.pick(*variable, choice, streams),

@@ -48,12 +48,19 @@ pub struct Handle {
     pub text: String,
 }
 
+impl Handle {
+    /// Whether it is an element of a `Vec`.
+    pub fn is_listed(&self) -> bool {
+        matches!(self.indices[..], [(_, Length::List), ..])
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     Fixed(usize),
     /// Any number of streams, which take turns on a ring of this many.
     Pool(usize),
-    /// Any number of events, in a `Vec`.
+    /// Any number of events, or of rows of them, in a `Vec`.
     List,
 }
 

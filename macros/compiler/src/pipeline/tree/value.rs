@@ -297,12 +297,12 @@ pub enum Definition {
     },
     /// New events, and their value unless it comes later.
     Events(BindingId, Option<Expr>),
-    /// `vec![event; len]`, with the macro's name if that could mean another macro.
+    /// `vec![event; len]`, or `vec![vec![event; columns]; rows]`.
     RepeatedEvent {
         variable: BindingId,
         event: Events,
-        len: Number,
-        name: Option<Ident>,
+        /// From the innermost: each length, and its macro's name if that could mean another macro.
+        levels: Vec<(Number, Option<Ident>)>,
     },
     /// A list of events that host code makes. That cannot name an event, so the list is empty.
     NoEvents(BindingId, Host),

@@ -247,9 +247,9 @@ impl<'t> Children<'t, '_> {
                 _ = self.exprs(streams.iter().filter_map(|it| it.priority.as_ref()))
             }
             Definition::Pool { list, .. } | Definition::NoEvents(_, list) => self.host(list),
-            Definition::RepeatedEvent { event, len, .. } => {
+            Definition::RepeatedEvent { event, levels, .. } => {
                 self.events(event);
-                self.number(len);
+                self.numbers(levels.iter().map(|(len, _)| len));
             }
             Definition::Events(_, value) => _ = self.exprs(value),
             Definition::Borrow { of, .. } => self.handle(of),

@@ -1,0 +1,107 @@
+//! Where Rust would call a user's method, the macro does not take it for the standard one.
+
+mod common;
+use common::*;
+
+mod changed {
+    use super::*;
+
+    trait Advance {
+        fn pow(&mut self, by: u32) -> usize;
+    }
+
+    impl Advance for usize {
+        fn pow(&mut self, by: u32) -> usize {
+            *self += by as usize;
+            *self
+        }
+    }
+
+    #[gpu_pipeline]
+    fn index_with_no_type(gpu: &Gpu, x: &D, h: &mut [Pinned<u32>]) -> Result<u32> {
+        let s = gpu.stream();
+        let mut i = 0; //-
+        //+ let mut i: usize = 0;
+        let _ = i.pow(1);
+        s.copy(&x, &mut h[i]);
+        i += 1;
+        let next = h[i][0];
+        s.sync();
+        Ok(next)
+    }
+}
+
+mod replaced {
+    use super::*;
+
+    trait Constant {
+        fn saturating_sub(self, other: usize) -> usize;
+    }
+
+    impl Constant for usize {
+        fn saturating_sub(self, _: usize) -> usize {
+            1
+        }
+    }
+
+    #[gpu_pipeline]
+    fn arithmetic_with_no_type(gpu: &Gpu, x: &mut [D]) -> Result<()> {
+        let i = 0; //-
+        //+ let i: usize = 0;
+        gpu.stream().fill(&mut x[i.saturating_sub(1)], 1);
+        Ok(())
+    }
+}
+
+#[gpu_pipeline]
+fn no_method_of_its_own(gpu: &Gpu, flag: &D, x: &mut D, k: i32) -> Result<()> {
+    let s = gpu.stream();
+    if s.test(&flag) {
+        s.fill(&mut x, k.div_ceil(2) as u32); //-
+        //+ s.fill(&mut x, (k as u32).div_ceil(2));
+    }
+    Ok(())
+}
+
+struct Few<T>(Vec<T>);
+
+impl<T> Default for Few<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+#[gpu_pipeline]
+fn streams_in_a_users_list(gpu: &Gpu, n: usize) -> Result<usize> {
+    let mut all: Few<_> = Default::default(); //-
+    //+ let mut all: Vec<_> = Default::default();
+    for _ in 0..n {
+        all.push(gpu.stream());
+    }
+    Ok(all.len())
+}
+
+#[gpu_pipeline]
+fn for_each_of_a_ring(gpu: &Gpu) -> Result<()> {
+    let ring = [gpu.stream(), gpu.stream()];
+    ring.for_each(|s| s.sync()); //-
+    //+ ring.iter().for_each(|s| s.sync());
+    Ok(())
+}
+
+struct Sizes;
+
+impl Sizes {
+    fn map<T>(self, make: impl FnMut(usize) -> T) -> std::vec::IntoIter<T> {
+        Vec::from_iter((1..3).map(make)).into_iter()
+    }
+}
+
+#[gpu_pipeline]
+fn buffers_from_a_users_map(gpu: &Gpu) -> Result<Vec<D>> {
+    let all = Sizes.map(|len| gpu.zeros(len)).collect(); //-
+    //+ let all = Sizes.map(|len| gpu.zeros(len)).collect::<Result<_>>()?;
+    Ok(all)
+}
+
+fn main() {}

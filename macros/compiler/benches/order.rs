@@ -35,7 +35,7 @@ fn sequential(launches: u32, buffers: u32, in_loop: bool) -> Program {
     }
     let op = Op::Return { written: Vec::new() };
     body.push(Stmt { site: SiteId(launches + 1), op });
-    Program { body, streams: 1, events: 0, natural: vec![true], is_coarse: false }
+    Program { body, streams: 1, natural: vec![true], ..Program::default() }
 }
 
 fn median(mut run: impl FnMut()) -> Duration {

@@ -45,6 +45,40 @@ fn any_number_of_streams_take_turns_and_are_joined() -> Result<()> {
 }
 
 #[test]
+fn each_pass_finds_a_part_on_the_stream_that_had_it() -> Result<()> {
+    #[gpu_pipeline]
+    fn breadth_first(gpu: &Gpu, parts: &mut [Device<u32>], count: usize) -> Result<Vec<u32>> {
+        let (main, mut seed) = (gpu.stream(), gpu.alloc::<u32>(1));
+        let mut out = gpu.pinned::<u32>(parts.len());
+        let streams: Vec<_> = (0..count).map(|_| gpu.stream()).collect();
+        main.fill(&mut seed, 100);
+        let ready = main.record();
+        for i in 0..streams.len() {
+            streams[i].wait(ready);
+        }
+        for i in 0..parts.len() {
+            streams[i % count].copy(&seed, &mut parts[i][..1]);
+        }
+        for i in 0..parts.len() {
+            streams[i % count].launch(bump(&mut parts[i], i as u32), 2);
+        }
+        for i in 0..parts.len() {
+            streams[i % count].copy(&parts[i][..1], &mut out[i..=i]);
+        }
+        for i in 0..count {
+            streams[i].sync();
+        }
+        Ok(out.to_vec())
+    }
+
+    for (gpu, count) in gpus().zip([3, 1, 11].into_iter().cycle()) {
+        let sums = breadth_first(&gpu, &mut tiles(&gpu, 20)?, count)?;
+        assert_eq!(sums, Vec::from_iter(100..120));
+    }
+    Ok(())
+}
+
+#[test]
 fn an_event_for_each_tile() -> Result<()> {
     #[gpu_pipeline]
     fn relay(gpu: &Gpu, a: &mut [Device<u32>], b: &mut [Device<u32>]) -> Result<Vec<u32>> {

@@ -38,6 +38,8 @@ pub struct Program {
     pub streams: u32,
     /// How many [`EventId`]s there are.
     pub events: u32,
+    /// The lists of streams whose length is known only at run time.
+    pub pools: Vec<Pool>,
     /// For each [`VarId`], whether it is known never to be negative.
     pub natural: Vec<bool>,
     /// A step is remembered as a use of all elements of each list that it indexes. That is quick,
@@ -45,10 +47,36 @@ pub struct Program {
     pub is_coarse: bool,
 }
 
+/// Any number of streams, for which four [`StreamId`]s stand. [`Op::Open`] and [`Op::Close`] name
+/// all four, and `one` first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pool {
+    /// The stream that a [`Slot::member`] names.
+    pub one: StreamId,
+    /// It only waits, and then every stream of the pool does.
+    pub every: StreamId,
+    /// It is only waited for, and then all streams of the pool are.
+    pub all: StreamId,
+    /// The checker's own, for the members that are known to be after an access.
+    pub some: StreamId,
+    /// The checker's own, for the member that was last used.
+    pub current: VarId,
+    /// How many there are. A greater member fails at run time.
+    pub len: VarId,
+}
+
 /// Makes a statement with a site that no other has.
 pub type Fresh<'a> = &'a mut dyn FnMut(Op) -> Stmt;
 
 impl Program {
+    /// The pool that a stream stands for, if any.
+    pub fn pool(&self, stream: StreamId) -> Option<Pool> {
+        self.pools
+            .iter()
+            .copied()
+            .find(|pool| [pool.one, pool.every, pool.all, pool.some].contains(&stream))
+    }
+
     /// A copy in which `edit` has added whatever it likes to each block in place of each statement.
     pub fn rewritten(&self, edit: &mut impl FnMut(Stmt, Fresh, &mut Vec<Stmt>)) -> Self {
         fn rewrite(
@@ -147,6 +175,19 @@ pub enum Op {
 }
 
 impl Op {
+    /// The stream that it uses, if it uses one.
+    pub fn stream(&self) -> Option<&Slot<StreamId>> {
+        match self {
+            Self::Step { stream, .. }
+            | Self::Run { stream, .. }
+            | Self::Record { stream, .. }
+            | Self::Wait { stream, .. }
+            | Self::Sync(Target::Stream(stream))
+            | Self::HandOver { stream, .. } => Some(stream),
+            _ => None,
+        }
+    }
+
     /// The statements directly inside this one.
     pub fn blocks(&self) -> [&[Stmt]; 2] {
         match self {
@@ -192,12 +233,19 @@ pub struct Slot<T> {
     pub ring: Vec<T>,
     /// An index outside the ring fails at run time.
     pub index: Expr,
+    /// If the element is a [`Pool::one`], which stream of that pool it is.
+    pub member: Option<Expr>,
 }
 
 impl<T> Slot<T> {
+    /// `ring[index]`, where no element is in a pool.
+    pub fn of(ring: Vec<T>, index: Expr) -> Self {
+        Self { ring, index, member: None }
+    }
+
     /// A stream or event that is in no ring.
     pub fn one(id: T) -> Self {
-        Self { ring: vec![id], index: Expr::Const(0) }
+        Self::of(vec![id], Expr::Const(0))
     }
 }
 

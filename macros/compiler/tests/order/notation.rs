@@ -32,7 +32,7 @@ pub fn parse(text: &str) -> Program {
     reader.line = text.split('\n').count();
     body.push(reader.stmt(Op::Return { written: vec![] }));
     let Reader { streams, events, natural, .. } = reader;
-    Program { body, streams: streams.count, events: events.count, natural, is_coarse: false }
+    Program { body, streams: streams.count, events: events.count, natural, ..Program::default() }
 }
 
 #[derive(Default)]
@@ -329,7 +329,7 @@ impl Reader {
         } else {
             Expr::Const(0)
         };
-        Slot { ring: ring.into_iter().map(id).collect(), index }
+        Slot::of(ring.into_iter().map(id).collect(), index)
     }
 
     fn stream(&mut self, syntax: &Syntax) -> Slot<StreamId> {

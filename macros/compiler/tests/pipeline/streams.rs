@@ -86,6 +86,66 @@ fn any_number_of_streams_must_all_be_joined() {
     }
 }
 
+const POOL: &str = "let all: Vec<_> = (0..n).map(|_| gpu.stream()).collect();";
+
+#[test]
+fn a_list_of_streams_is_joined_by_any_loop_over_all_of_it() {
+    let spread = "for i in 0..list.len() { all[i % n].fill(&mut list[i], 1); }";
+    for join in [
+        "for i in «1¦0»..all.len() { a.wait(all[i].record()); }",
+        "for i in 0..n«- 1¦» { all[i].sync(); }",
+        "for s in all.iter()«.skip(1)¦» { let e = s.record(); a.wait(e); }",
+        "let mut ends = Vec::new(); for s in &all { ends.push(«b¦s».record()); } for e in &ends { a.wait(e); }",
+        "for s in &all { «s.wait(a.record())¦a.wait(s.record())»; }",
+    ] {
+        check("read-after-write", &format!("{POOL} {spread} {join} a.copy(&list[3], &mut x);"));
+    }
+}
+
+#[test]
+fn only_the_streams_of_a_list_that_have_waited_are_after_a_step() {
+    let start = "a.fill(&mut x, 1); let e = a.record();";
+    let each = "for i in 0..list.len() { all[i % all.len()].copy(&x, &mut list[i]); }";
+    for body in [
+        format!("for i in «1¦0»..all.len() {{ all[i].wait(e); }} {each}"),
+        format!("for s in all.iter()«.take(2)¦» {{ s.wait(e); }} {each}"),
+        "all[0].wait(e); all[1].wait(e); all[0].copy(&x, &mut y); all[«2¦1»].copy(&x, &mut h); gpu.sync();".into(),
+        "let mut i = 0; all[i].wait(e); «i += 1;¦» all[i].copy(&x, &mut y);".into(),
+        "all[3].wait(e); let s = if c { &all[«2¦3»] } else { &a }; s.copy(&x, &mut y);".into(),
+        // A stream that is late in the list cannot pass a step on to an earlier one.
+        "all[1].wait(e); for s in &all { s.wait(b.record()); b.wait(s.record()); } «all[0]¦b».copy(&x, &mut y);".into(),
+    ] {
+        check("read-after-write", &format!("{POOL} {start} {body}"));
+    }
+}
+
+#[test]
+fn a_later_pass_is_in_order_on_the_same_stream_of_a_list() {
+    for (each, stream, part) in [
+        ("for i in 0..list.len()", "all[«(i + 1)¦i» % n]", "list[i]"),
+        ("for i in 0..n", "all[i«+ 1¦»]", "x[i * n..(i + 1) * n]"),
+        ("for (i, r) in chunks(x.len(), 4).enumerate()", "all[i % «2¦n»]", "x[r]"),
+    ] {
+        let first = if each.ends_with("..n") { "all[i]" } else { "all[i % n]" };
+        let passes = format!(
+            "{each} {{ {first}.fill(&mut {part}, 1); }} {each} {{ {stream}.fill(&mut {part}, 2); }}"
+        );
+        check("write-after-write", &format!("{POOL} {passes}"));
+    }
+}
+
+#[test]
+fn a_wavefront_may_take_turns_on_a_list_of_streams() {
+    let body = "let mut done = vec![vec![gpu.event(); n]; n];
+        for i in 1..n { for j in 1..n {
+            let s = &all[(i + j) % all.len()];
+            s.wait(done[i - 1][j]); «¦s.wait(done[i][j - 1]);»
+            s.launch(k(&state.t[i - 1][j], &state.t[i][j - 1], &mut state.t[i][j]), 1);
+            done[i][j] = s.record();
+        } }";
+    check("read-after-write", &format!("{POOL} {body}"));
+}
+
 #[test]
 fn each_tile_needs_its_own_event() {
     for fill in [

@@ -22,7 +22,7 @@ pub enum Name {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AtomId(u32);
 
-/// An integer that is not a polynomial of others. The first four are *leaves*. The others are
+/// An integer that is not a polynomial of others. The first five are *leaves*. The others are
 /// total functions of their operands, so what is known of them holds on every path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Atom {
@@ -39,6 +39,10 @@ pub enum Atom {
     /// The index of some unwritten element, or one of the indices that an access is filed under in
     /// lists of events. The number is the index's level in a grid. Each mark has its own.
     Cell(usize),
+    /// An end of the range of a pool's members that are after an access. Each mark has its own.
+    Member {
+        is_last: bool,
+    },
     /// The remainder in `0..m`.
     Modulo(Term, i64),
     /// The quotient by a positive constant, rounded down.
@@ -61,9 +65,22 @@ impl Atom {
         matches!(self, Self::Cell(_))
     }
 
+    pub fn is_member(&self) -> bool {
+        matches!(self, Self::Member { .. })
+    }
+
+    /// Whether it is a mark's own index: of an element, an event or a stream.
+    pub fn is_index(&self) -> bool {
+        self.is_cell() || self.is_member()
+    }
+
     fn operands(&self) -> SmallVec<[Term; 2]> {
         match *self {
-            Self::Value { .. } | Self::Past(_) | Self::Stale(_) | Self::Cell(_) => smallvec![],
+            Self::Value { .. }
+            | Self::Past(_)
+            | Self::Stale(_)
+            | Self::Cell(_)
+            | Self::Member { .. } => smallvec![],
             Self::Modulo(a, _) | Self::Floor(a, _) => smallvec![a],
             Self::Quotient(a, b)
             | Self::Remainder(a, b)
@@ -137,7 +154,7 @@ impl Math {
         match *atom {
             Atom::Value { range, .. } => range,
             Atom::Past(leaf) | Atom::Stale(leaf) => self.atom_range(leaf),
-            Atom::Cell(_) | Atom::Length(_) => Interval::NATURAL,
+            Atom::Cell(_) | Atom::Member { .. } | Atom::Length(_) => Interval::NATURAL,
             Atom::Modulo(_, modulus) => Interval { lo: 0, hi: modulus - 1 },
             Atom::Floor(a, _) | Atom::Remainder(a, _) if natural(a) => Interval::NATURAL,
             Atom::Quotient(a, b) | Atom::Min(a, b) | Atom::Times(a, b)
@@ -186,6 +203,14 @@ impl Math {
     pub fn as_modulo(&self, form: Form) -> Option<(Term, i64)> {
         match *self.meaning(self.as_atom(form)?) {
             Atom::Modulo(operand, modulus) => Some((operand, modulus)),
+            _ => None,
+        }
+    }
+
+    /// What a term is the remainder by, if that is not a constant.
+    pub fn divisor(&self, term: Term) -> Option<Term> {
+        match *self.meaning(self.as_atom(term.form)?) {
+            Atom::Remainder(_, divisor) if term.offset == 0 => Some(divisor),
             _ => None,
         }
     }

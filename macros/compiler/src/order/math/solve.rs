@@ -13,6 +13,8 @@ const MAX_BOUNDS: usize = 40;
 const MAX_SPLITS: usize = 5;
 const MAX_UNKNOWNS: usize = 64;
 
+const POSITIVE: Interval = Interval { lo: 1, hi: i64::MAX };
+
 type Constraint = (Term, Interval);
 
 #[derive(Default)]
@@ -53,6 +55,11 @@ impl Math {
     pub fn proves_at_most(&mut self, context: &Facts, a: Term, b: Term) -> bool {
         let opposite = self.less(b, a);
         !self.allows(context, &Facts::default(), opposite)
+    }
+
+    /// Whether `a == b` follows from `context` and `guard`.
+    pub fn proves_equal(&mut self, context: &Facts, guard: &Facts, a: Term, b: Term) -> bool {
+        [self.less(a, b), self.less(b, a)].into_iter().all(|it| !self.allows(context, guard, it))
     }
 
     /// The leaves of some forms, and all that a chain of facts ties to them, nearest first.
@@ -120,6 +127,7 @@ impl Math {
         }
         self.multiply(&mut problem);
         self.compare_multiples(&mut problem);
+        self.compare_remainders(&mut problem);
         for product in problem.unknowns.clone() {
             let range = self.product_range(&product);
             problem.certain.push((self.intern(vec![(product, 1)]).into(), range));
@@ -154,7 +162,6 @@ impl Math {
 
     /// What holds of an atom always, and the cases of which one holds.
     fn define(&mut self, atom: AtomId) -> (Vec<Constraint>, Vec<Vec<Constraint>>) {
-        const POSITIVE: Interval = Interval { lo: 1, hi: i64::MAX };
         let this = self.atom_term(atom);
         match *self.meaning(atom) {
             Atom::Modulo(a, modulus) => {
@@ -247,7 +254,8 @@ impl Math {
             let is_partner = |&&(other, same): &&(AtomId, AtomId)| {
                 is_past && same == factor && other != past && self.atom_leaves(other) == [other]
             };
-            let other = pairs.iter().find(is_partner)?;
+            // The counter of a loop that has ended may still be in the facts, so take the newest.
+            let other = pairs.iter().filter(is_partner).max()?;
             Some([past, other.0, factor].map(|atom| self.atom_term(atom)))
         });
         let Some([past, other, factor]) = found else { return };
@@ -263,6 +271,30 @@ impl Math {
             ]
         };
         problem.choices.insert(0, [0, -1, 1, -2, 2].map(case).into());
+    }
+
+    /// `p % n` is `t % n` if `p` is `t`. So where `p` has a past value, this splits on `p - t`.
+    fn compare_remainders(&mut self, problem: &mut Problem) {
+        let remainders = problem.defined.iter().filter_map(|&atom| match *self.meaning(atom) {
+            Atom::Remainder(dividend, divisor) => Some((self.atom_term(atom), dividend, divisor)),
+            _ => None,
+        });
+        let is_past = |term: Term| self.mentions(term.form, |leaf| matches!(leaf, Atom::Past(_)));
+        let (past, others): (Vec<_>, Vec<_>) = remainders.partition(|it| is_past(it.1));
+        let pairs = past.iter().flat_map(|p| others.iter().map(move |t| (p, t)));
+        // Only one pair is tried, so it had better be one that the question ties together, or at
+        // least one about this trip and not the one before.
+        let best = pairs.filter(|(p, t)| p.2 == t.2).max_by_key(|(p, t)| {
+            let gaps = [self.sub(p.1, t.1), self.sub(t.1, p.1)];
+            let mut all = problem.certain.iter().chain(problem.choices.iter().flatten().flatten());
+            let is_tied = all.any(|(term, range)| *range == Interval::ZERO && gaps.contains(term));
+            (is_tied, gaps[0].offset == 0)
+        });
+        let Some((p, t)) = best else { return };
+        let (gap, difference) = (self.sub(p.1, t.1), self.sub(p.0, t.0));
+        let apart = [-1, 1].map(|sign| vec![(gap, POSITIVE.scale(sign))]);
+        let same = vec![(gap, Interval::ZERO), (difference, Interval::ZERO)];
+        problem.choices.insert(0, apart.into_iter().chain([same]).collect());
     }
 
     /// Leaves out the constraints that do not fit.

@@ -141,7 +141,7 @@ impl<'a> Drafter<'a> {
                 ),
                 Shape::Plain | Shape::Sealed => Expr::Const(0),
             };
-            let slot = Slot { ring: ring.clone(), index };
+            let slot = Slot::of(ring.clone(), index);
             self.draft.stream_of.extend(unit.steps().into_iter().map(|step| (step, slot.clone())));
             for &stream in ring {
                 starts.entry(stream).or_default().push(self.outline.extent(unit.first()).start);

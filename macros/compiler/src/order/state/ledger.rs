@@ -13,6 +13,7 @@ use super::bits::Bits;
 use super::region::Outline;
 use super::{Holder, Mark, Origin, Region};
 use crate::order::ir::{EventId, RootId, StreamId};
+use crate::order::math::Facts;
 
 /// A mark, and who is ordered after it, sorted.
 #[derive(Clone)]
@@ -77,7 +78,7 @@ impl Ledger {
         self.marks.len() + self.clocks.len()
     }
 
-    pub fn insert(&mut self, mark: Rc<Mark>, after: &[Holder]) {
+    pub fn insert(&mut self, mark: Rc<Mark>, after: &[Holder]) -> MarkId {
         let id = self.marks.len();
         let entries =
             Rc::make_mut(Rc::make_mut(&mut self.by_root).entry(mark.region.root).or_default());
@@ -91,14 +92,40 @@ impl Ledger {
         }
         Rc::make_mut(&mut self.marks).push(Some(mark));
         self.present.insert(id);
-        for &holder in after {
-            Rc::make_mut(&mut self.clocks.entry(holder).or_default().marks).insert(id);
-        }
+        after.iter().for_each(|&holder| self.set_after(holder, id));
+        id
+    }
+
+    pub fn set_after(&mut self, holder: Holder, id: MarkId) {
+        Rc::make_mut(&mut self.clocks.entry(holder).or_default().marks).insert(id);
     }
 
     pub fn remove(&mut self, id: MarkId) {
         Rc::make_mut(&mut self.marks)[id] = None;
         self.present.remove(id);
+    }
+
+    /// Replaces a mark by versions under other guards. `holder` is after the one under `there`
+    /// if `is_after`, and else all keep their holders.
+    pub fn split(
+        &mut self,
+        id: MarkId,
+        there: Option<Facts>,
+        elsewhere: Vec<Facts>,
+        (holder, is_after): (Holder, bool),
+    ) {
+        let Some(mark) = self.get(id).cloned() else { return };
+        let version = |guard| Rc::new(Mark { guard, ..Mark::clone(&mark) });
+        let mut after = self.holders_after(id);
+        self.remove(id);
+        for guard in elsewhere {
+            self.insert(version(guard), &after);
+        }
+        after.retain(|other| *other != holder);
+        after.extend(is_after.then_some(holder));
+        if let Some(guard) = there {
+            self.insert(version(guard), &after);
+        }
     }
 
     pub fn get(&self, id: MarkId) -> Option<&Rc<Mark>> {
@@ -250,7 +277,7 @@ impl Ledger {
     /// Puts `rows` in the place of some marks, to stand for the paths of `others` as well.
     pub fn replace(&mut self, old: &Bits, rows: Vec<Row>, others: &[&Self]) {
         old.select(&self.present, &Bits::default()).into_iter().for_each(|id| self.remove(id));
-        rows.into_iter().for_each(|row| self.insert(row.mark, &row.after));
+        rows.into_iter().for_each(|row| _ = self.insert(row.mark, &row.after));
         for other in others {
             self.open &= other.open;
             for (holder, clock) in &mut self.clocks {
@@ -265,7 +292,9 @@ impl Ledger {
     /// Numbers the marks afresh, leaving no gaps.
     fn compact(&mut self) {
         let mut compact = Self::new(self.open);
-        self.rows(&self.present).into_iter().for_each(|row| compact.insert(row.mark, &row.after));
+        self.rows(&self.present)
+            .into_iter()
+            .for_each(|row| _ = compact.insert(row.mark, &row.after));
         for (holder, clock) in &mut compact.clocks {
             clock.sources = self.clocks[holder].sources;
         }

@@ -74,7 +74,7 @@ impl World {
             // Bounds on past values seldom rule a mark out, and cost the most to ask about.
             let matters = |bound: &Bound| {
                 let leaves = math.leaves(bound.form);
-                let is_affected = |leaf| affected.contains(leaf) || math.meaning(*leaf).is_cell();
+                let is_affected = |leaf| affected.contains(leaf) || math.meaning(*leaf).is_index();
                 leaves.iter().any(is_affected)
                     && !math.mentions(bound.form, |leaf| matches!(leaf, Atom::Past(_)))
             };
@@ -132,5 +132,5 @@ impl World {
 
 /// Whether a leaf belongs to one mark, and means nothing outside it.
 pub fn is_private(leaf: &Atom) -> bool {
-    matches!(leaf, Atom::Past(_) | Atom::Cell(_))
+    matches!(leaf, Atom::Past(_)) || leaf.is_index()
 }

@@ -252,6 +252,12 @@ impl<'a> Survey<'a> {
     }
 
     fn effects(&mut self, op: &'a Op, at: u32) {
+        let streams = op.stream().filter(|slot| slot.member.is_some()).map_or(&[][..], candidates);
+        for pool in streams.iter().filter_map(|&stream| self.program.pool(stream)) {
+            self.read(Subject::Name(Name::Var(pool.current)), at);
+            self.read(Subject::Name(Name::Var(pool.len)), at);
+            self.define(Name::Var(pool.current), None, at);
+        }
         match op {
             Op::Let(var, _) if self.idle.contains(var) => self.define(Name::Var(*var), None, at),
             Op::Let(var, value) => self.define(Name::Var(*var), value.as_ref(), at),

@@ -89,6 +89,7 @@ struct Visitor<'a, 'v>(&'v mut dyn FnMut(Operand<'a>));
 impl<'a> Visitor<'a, '_> {
     fn slot<T>(&mut self, slot: &'a Slot<T>) -> &mut Self {
         self.0(Operand::Slot(&slot.index, slot.ring.len()));
+        slot.member.iter().map(Operand::Index).for_each(&mut self.0);
         self
     }
 

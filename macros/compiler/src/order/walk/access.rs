@@ -62,7 +62,7 @@ impl Walker<'_> {
         is_run: bool,
         world: &mut World,
     ) -> Option<()> {
-        let stream = self.pick(stream, world)?;
+        let stream = self.stream(here, stream, world)?;
         let mut marks: Vec<(Origin, Region)> = Vec::with_capacity(accesses.len());
         for &Access { id: access, ref place, mode, memory, through } in accesses {
             self.references.extend(through);
@@ -110,7 +110,8 @@ impl Walker<'_> {
             }
             self.supersede(&origin, &region, world);
             let mark = Mark::new(Some(origin), region, Facts::default());
-            world.ledger.insert(Rc::new(mark), &[Holder::Stream(stream)]);
+            let id = world.ledger.insert(Rc::new(mark), &[Holder::Stream(stream)]);
+            self.remember(stream, id, world);
         }
         Some(())
     }
@@ -243,7 +244,9 @@ impl Walker<'_> {
             Fault { unless: duty.unless, fix: Some(fix), ..self.fault(kind, using, mark, world) };
         self.faults.add(using.here.position, fault);
         if duty.unless.is_none() {
-            apply_fix(duty.holder, origin, world);
+            self.gather(using.here, origin.stream, world);
+            let stream = self.survey.program.pool(origin.stream).map_or(origin.stream, |it| it.all);
+            apply_fix(duty.holder, &Origin { stream, ..*origin }, world);
         }
     }
 
@@ -312,7 +315,8 @@ impl Walker<'_> {
                 // Steps that are yet to be scheduled may not stay on one stream.
                 Mode::Read if may_part => old.access == new.access,
                 Mode::Read | Mode::Atomic => {
-                    old.mode == new.mode && old.stream == new.stream && old.closed.is_none()
+                    (old.mode, old.stream) == (new.mode, new.stream)
+                        && is_ordered(Holder::Stream(new.stream))
                 }
                 _ => is_ordered(Holder::Stream(new.stream)) || is_ordered(Holder::Host),
             };

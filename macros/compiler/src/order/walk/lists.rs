@@ -6,8 +6,6 @@
 //! program usually waits for. If the list is read at only one index, which is known from the start,
 //! every mark is filed under that. A grid is the same, with an index and a cell for each level.
 
-use std::rc::Rc;
-
 use super::Walker;
 use crate::order::ir::{EventId, Expr};
 use crate::order::math::{Atom, Facts, Term};
@@ -88,20 +86,9 @@ impl Walker<'_> {
         (holder, is_after): (Holder, bool),
         world: &mut World,
     ) {
-        let Some(mark) = world.ledger.get(id).cloned() else { return };
+        let Some(mark) = world.ledger.get(id) else { return };
         let (there, elsewhere) = self.split_by_filing(&mark.guard, indices, world);
-        let mut after = world.ledger.holders_after(id);
-        world.ledger.remove(id);
-        for guard in elsewhere {
-            world.ledger.insert(Rc::new(Mark { guard, ..Mark::clone(&mark) }), &after);
-        }
-        after.retain(|other| *other != holder);
-        if is_after {
-            after.push(holder);
-        }
-        if let Some(guard) = there {
-            world.ledger.insert(Rc::new(Mark { guard, ..Mark::clone(&mark) }), &after);
-        }
+        world.ledger.split(id, there, elsewhere, (holder, is_after));
     }
 
     /// The part of a guard in which its mark is filed under `indices`, and the other parts.

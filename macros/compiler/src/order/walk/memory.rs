@@ -227,7 +227,7 @@ impl Walker<'_> {
         access: &Access,
         world: &mut World,
     ) -> Option<()> {
-        let stream = Holder::Stream(self.pick(stream, world)?);
+        let stream = Holder::Stream(self.stream(here, stream, world)?);
         let region = &self.region(&access.place, world);
         let using = Use { here, access: Some(access.id), mode: Mode::Read, region, stream: None };
         self.check_written(&using, world);

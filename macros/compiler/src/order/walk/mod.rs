@@ -8,6 +8,7 @@ mod focus;
 mod lists;
 mod loops;
 mod memory;
+mod pools;
 mod trip;
 mod waits;
 

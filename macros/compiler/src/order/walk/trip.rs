@@ -95,6 +95,14 @@ impl Shift<'_> {
         self.math.leaves(form).iter().any(|&leaf| self.is_old(leaf))
     }
 
+    /// Whether a form compares a pool's member with something like `i % len`. That would turn into
+    /// another form on every trip.
+    fn is_about_old_turn(&self, form: Form) -> bool {
+        self.math.mentions(form, Atom::is_member)
+            && !self.math.is_linear(form)
+            && self.has_old_leaf(form)
+    }
+
     fn old_leaves(&self, form: Form) -> Vec<AtomId> {
         self.math.leaves(form).iter().copied().filter(|&leaf| self.is_old(leaf)).collect()
     }
@@ -235,6 +243,7 @@ impl Shift<'_> {
             }
             self.math.spend(16);
             let restated = self.frozen(mark, &world.facts).and_then(|(mut mark, sequels)| {
+                mark.guard.retain(|bound| !self.is_about_old_turn(bound.form));
                 self.pin(&mut mark.guard, &mut known);
                 let guard = self.restate_guard(&mark.guard, &stale)?;
                 let guard =
@@ -275,7 +284,9 @@ impl Shift<'_> {
             let old = self.old_leaves(bound.form);
             let is_useful = self.math.is_linear(bound.form)
                 || self.math.as_atom(bound.form).is_some()
-                || self.cuts.is_tested(bound.form);
+                || self.cuts.is_tested(bound.form)
+                || bound.range.as_point().is_some()
+                    && self.math.mentions(bound.form, Atom::is_member);
             if is_useful && !old.is_empty() && old.iter().all(|leaf| leaves.contains(leaf)) {
                 ties.push(self.math.substitute_bound(bound, &mut freeze));
             }
@@ -319,10 +330,10 @@ impl Shift<'_> {
     /// trips keep only one of two such bounds true, so both are noted.
     fn pin(&mut self, facts: &mut Facts, known: &mut Substitution) {
         for bound in facts.bounds().to_vec() {
-            let is_cell = self.math.mentions(bound.form, Atom::is_cell);
+            let is_index = self.math.mentions(bound.form, Atom::is_index);
             let is_plain =
                 self.math.is_linear(bound.form) && !self.math.mentions(bound.form, is_private);
-            if is_cell || is_plain {
+            if is_index || is_plain {
                 facts.add(self.math.substitute_bound(bound, known));
             }
         }

@@ -15,7 +15,7 @@ impl Walker<'_> {
         stream: &Slot<StreamId>,
         world: &mut World,
     ) -> Option<()> {
-        let (event, stream) = (self.pick(event, world)?, self.pick(stream, world)?);
+        let (event, stream) = (self.pick(event, world)?, self.stream(here, stream, world)?);
         world.ledger.set_clock(Holder::Event(event), world.ledger.clock(Holder::Stream(stream)));
         self.expire(here, event, world);
         Some(())
@@ -51,24 +51,41 @@ impl Walker<'_> {
         event: &Slot<EventId>,
         world: &mut World,
     ) -> Option<()> {
-        let (stream, event) = (Holder::Stream(self.pick(stream, world)?), self.pick(event, world)?);
-        let clock = world.ledger.clock(Holder::Event(event));
+        let (stream, event) = (self.stream(here, stream, world)?, self.pick(event, world)?);
         if let Purpose::Needs(needs) = &mut self.purpose {
             needs.visit(here.site, world.ledger.open);
-            let via = Via { to: stream, site: here.site, from: clock.sources };
-            for id in world.ledger.news(&clock, Some(stream)) {
-                self.math.spend(2);
-                world.ledger.get_mut(id)?.via.push(via);
-            }
         }
-        world.ledger.advance(stream, &clock);
+        self.remember_wait(stream, event, world);
+        self.follow(here, stream, Holder::Event(event), world);
         self.expire(here, event, world);
         Some(())
     }
 
+    /// Orders a stream after all that `leader` is after.
+    pub(super) fn follow(
+        &mut self,
+        here: Here,
+        stream: StreamId,
+        leader: Holder,
+        world: &mut World,
+    ) {
+        let (stream, clock) = (Holder::Stream(stream), world.ledger.clock(leader));
+        if let Purpose::Needs(_) = self.purpose {
+            let via = Via { to: stream, site: here.site, from: clock.sources };
+            for id in world.ledger.news(&clock, Some(stream)) {
+                self.math.spend(2);
+                world.ledger.get_mut(id).into_iter().for_each(|mark| mark.via.push(via));
+            }
+        }
+        world.ledger.advance(stream, &clock);
+    }
+
     pub(super) fn sync(&mut self, here: Here, target: &Target, world: &mut World) -> Option<()> {
         let clock = match target {
-            Target::Stream(stream) => world.ledger.clock(Holder::Stream(self.pick(stream, world)?)),
+            Target::Stream(stream) => {
+                let stream = self.stream(here, stream, world)?;
+                world.ledger.clock(Holder::Stream(stream))
+            }
             Target::Event(event) => world.ledger.clock(Holder::Event(self.pick(event, world)?)),
             Target::All => world.ledger.clock_after_all(),
         };
@@ -94,11 +111,18 @@ impl Walker<'_> {
 
     pub(super) fn open(&mut self, here: Here, stream: StreamId, world: &mut World) {
         self.close(here, stream, world);
-        world.ledger.open |= 1 << stream.0;
+        // No advice can name a stream of a pool.
+        if self.survey.program.pool(stream).is_none() {
+            world.ledger.open |= 1 << stream.0;
+        }
     }
 
     pub(super) fn close(&mut self, here: Here, stream: StreamId, world: &mut World) {
+        let pool = self.survey.program.pool(stream).filter(|pool| pool.one == stream);
         let ledger = &mut world.ledger;
+        if let Some(pool) = pool {
+            ledger.advance(Holder::Stream(stream), &ledger.clock(Holder::Stream(pool.all)));
+        }
         for id in ledger.news(&ledger.clock(Holder::Stream(stream)), None) {
             self.math.spend(2);
             let origin = ledger.get(id).and_then(|mark| mark.origin);

@@ -269,8 +269,7 @@ impl Builder<'_> {
                 "a list of streams cannot be `mut`; remove the keyword",
             ));
         }
-        let streams =
-            (0..POOL).map(|slot| self.open(id, Some(slot), command)).collect::<Result<_, _>>()?;
+        let streams = (0..POOL).map(|_| self.open(id, None, command)).collect::<Result<_, _>>()?;
         let mut list = value.clone();
         Replace(self.facts).visit_expr_mut(&mut list);
         Ok(Definition::Pool { variable: id, streams, list: self.host(&list) })

@@ -8,7 +8,7 @@ use super::Builder;
 use super::place::typed;
 use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::syntax::form::{Verb, length, whole};
-use crate::pipeline::syntax::names::{BindingId, variable};
+use crate::pipeline::syntax::names::{BindingId, mentions, variable};
 use crate::pipeline::syntax::path::Path;
 use crate::pipeline::syntax::source::{Borrow, Kind, Source};
 use crate::pipeline::syntax::uses::Usage;
@@ -97,7 +97,7 @@ impl Builder<'_> {
             borrow == Borrow::Exclusive || (borrow == Borrow::AsTyped && reference == Some(true));
         if let Some(ring) = self.any_handle(list) {
             let visit = match (self.facts.handle(list)?.ring?, borrow) {
-                (Length::Pool(_), _) => Visit::Pool(self.length_key(&Path::of(list)?)),
+                (Length::Pool(_), _) => Visit::Pool,
                 (Length::List, _) => Visit::List { is_borrowed: borrow != Borrow::AsTyped },
                 (_, Borrow::AsTyped) => Visit::ByValue,
                 _ => Visit::ByReference { is_exclusive },
@@ -140,17 +140,25 @@ impl Builder<'_> {
     /// Makes a loop that only forks or joins a pool's streams go through all of its ring. That adds
     /// nothing but order, and spares the proof from counting the pool.
     pub(super) fn widen_join(&mut self, items: &mut Items, repeat: &ExprForLoop) {
-        let only_orders = |stmt: &syn::Stmt| match stmt {
-            syn::Stmt::Expr(expr, _) => self.facts.command(expr).is_some_and(|command| {
-                matches!(command.verb, Verb::Wait | Verb::Sync)
-                    && command_parts(self.facts, command).is_empty()
-            }),
-            _ => false,
+        let Items::Handles { visit: visit @ Visit::Pool, variable: stream, .. } = items else {
+            return;
         };
-        if let Items::Handles { visit: visit @ Visit::Pool(_), .. } = items
-            && repeat.body.stmts.iter().all(only_orders)
-        {
-            *visit = Visit::WholePool;
+        let mut forks = 0;
+        for stmt in &repeat.body.stmts {
+            let syn::Stmt::Expr(expr, _) = stmt else { return };
+            let Some(command) = self.facts.command(expr) else { return };
+            if !matches!(command.verb, Verb::Wait | Verb::Sync)
+                || !command_parts(self.facts, command).is_empty()
+            {
+                return;
+            }
+            let names_it = mentions(&command.call.receiver).iter().any(|id| Some(*id) == *stream);
+            forks += usize::from(command.verb == Verb::Wait && names_it);
+        }
+        // If a stream both waits and is waited for, the order of the trips matters.
+        let uses = mentions(&repeat.body).into_iter().filter(|id| Some(*id) == *stream).count();
+        if forks == 0 || forks == uses {
+            *visit = Visit::WholePool { forks: forks > 0 };
         }
     }
 

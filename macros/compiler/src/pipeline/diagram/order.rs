@@ -168,13 +168,14 @@ impl<'a> Walk<'a> {
     }
 
     fn stream(&mut self, slot: &Slot<StreamId>, site: SiteId) -> usize {
-        let streams = chosen(slot);
+        let streams = self.streams(slot);
+        let is_pooled = streams.iter().any(|id| self.model.program.pool(*id).is_some());
         let written = self.model.sites.get(site.0 as usize).and_then(|site| site.stream.clone());
-        let name = match (&streams[..], written) {
+        let name = match written {
             _ if self.is_auto => {
                 streams.iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(", ")
             }
-            ([_, _, ..], Some(written)) => written,
+            Some(written) if streams.len() > 1 || is_pooled => written,
             _ => streams
                 .iter()
                 .map(|id| self.model.stream(*id).to_string())
@@ -186,6 +187,12 @@ impl<'a> Walk<'a> {
             self.lanes.entry(stream).or_default().insert(lane);
         }
         lane
+    }
+
+    /// The streams that a slot may be, with one for a whole pool.
+    fn streams(&self, slot: &Slot<StreamId>) -> Vec<StreamId> {
+        let one = |id| self.model.program.pool(id).map_or(id, |pool| pool.one);
+        chosen(slot).into_iter().map(one).collect()
     }
 
     fn sources(&self, holders: impl IntoIterator<Item = Holder>) -> BTreeSet<Source> {
@@ -224,7 +231,7 @@ impl<'a> Walk<'a> {
             )
         };
         let sources = match target {
-            Target::Stream(slot) => lanes(chosen(slot)),
+            Target::Stream(slot) => lanes(self.streams(slot)),
             Target::Event(slot) => self.events(slot),
             Target::All => lanes(self.lanes.keys().copied().collect()),
         };

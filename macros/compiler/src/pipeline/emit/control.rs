@@ -427,8 +427,8 @@ impl Emitter<'_> {
                         let (function, mutability) = iter("iter", *is_exclusive, span);
                         quote!(#function(&#mutability #code))
                     }
-                    Visit::Pool(_) => quote!(__rt::turns(&#pool, __rt::len(&#code))),
-                    Visit::WholePool => quote!(__rt::iter(&#pool)),
+                    Visit::Pool => quote!(__rt::turns(&#pool, __rt::len(&#code))),
+                    Visit::WholePool { .. } => quote!(__rt::iter(&#pool)),
                 }
             }
             // A user's iterator may have methods of its own with these names.

@@ -3,7 +3,7 @@
 use super::control::{Frame, Owned};
 use super::numbers::{ZERO, binary, plus};
 use super::{Destination, Modeller};
-use crate::order::ir::{self, Cond, EventId, Op, Operator, Slot, StreamId};
+use crate::order::ir::{self, Cond, EventId, Op, Operator, Pool, Slot, StreamId};
 use crate::pipeline::syntax::names::BindingId;
 use crate::pipeline::tree::{Events, Expr, Handle, Length, Open, Presence};
 
@@ -12,35 +12,37 @@ use crate::pipeline::tree::{Events, Expr, Handle, Length, Open, Presence};
 pub struct Ring {
     ids: Vec<u32>,
     /// The position of the first, unless it names them all.
-    pub index: Option<ir::Expr>,
+    index: Option<ir::Expr>,
+    /// See [`Slot::member`].
+    member: Option<ir::Expr>,
     pub len: usize,
 }
 
 impl Ring {
     fn all(ids: Vec<u32>) -> Self {
-        Self { len: ids.len(), ids, index: None }
+        Self { len: ids.len(), ids, index: None, member: None }
     }
 
     /// One of `count` equal parts.
     pub fn element(self, index: ir::Expr, count: usize) -> Self {
         let len = (self.len / count.max(1)).max(1);
         let offset = binary(Operator::Mul, index, ir::Expr::Const(len as i64));
-        Self {
-            index: Some(binary(Operator::Add, self.index.unwrap_or(ZERO), offset)),
-            len,
-            ids: self.ids,
-        }
+        Self { index: Some(binary(Operator::Add, self.index.unwrap_or(ZERO), offset)), len, ..self }
+    }
+
+    /// One of the streams that stand for a pool.
+    pub fn of_pool(stream: StreamId, member: Option<ir::Expr>) -> Self {
+        Self { member, ..Self::all(vec![stream.0]) }
     }
 
     fn slots<T>(&self, id: fn(u32) -> T) -> Vec<Slot<T>> {
         let slot = |at: usize| match &self.index {
-            Some(index) => Slot {
-                ring: self.ids.iter().copied().map(id).collect(),
-                index: plus(index.clone(), at as i64),
-            },
+            Some(index) => {
+                Slot::of(self.ids.iter().copied().map(id).collect(), plus(index.clone(), at as i64))
+            }
             None => Slot::one(id(self.ids[at])),
         };
-        (0..self.len).map(slot).collect()
+        (0..self.len).map(|at| Slot { member: self.member.clone(), ..slot(at) }).collect()
     }
 
     pub fn first_event(&self) -> EventId {
@@ -65,6 +67,10 @@ impl Modeller<'_> {
             let place = self.list(handle);
             return self.load(&place);
         }
+        if let (Some(&pool), [(index, _)]) = (self.pools.get(&handle.variable), &handle.indices[..])
+        {
+            return Ring::of_pool(pool.one, Some(self.fixed_number(index)));
+        }
         let Some(mut ring) = self.rings.get(&handle.variable).cloned() else {
             return self.stand_in(handle);
         };
@@ -73,9 +79,8 @@ impl Modeller<'_> {
             ring = match *length {
                 Length::Fixed(count) => ring.element(index, count),
                 Length::List => unreachable!("a list is in no ring"),
-                Length::Pool(count) => {
-                    ring.element(binary(Operator::Rem, index, ir::Expr::Const(count as i64)), count)
-                }
+                // Its declaration was refused.
+                Length::Pool(_) => ring,
             };
         }
         ring
@@ -112,6 +117,22 @@ impl Modeller<'_> {
         self.rings.insert(variable, Ring::all(streams.iter().map(|it| it.id.0).collect()));
     }
 
+    /// The proof does not count on how the members share the real `streams`. It only borrows their ids.
+    pub(super) fn open_pool(&mut self, variable: BindingId, streams: &[Open]) {
+        let [one, every, all, some] = std::array::from_fn(|at| streams[at].id);
+        let (current, len) = (self.new_variable(false, false), self.unknown(true));
+        let pool = Pool { one, every, all, some, current, len: self.set_len(variable, len) };
+        self.model.program.pools.push(pool);
+        self.pools.insert(variable, pool);
+        self.open(variable, streams);
+    }
+
+    /// A ring whose position is as it is now, whatever changes later.
+    pub(super) fn fixed_ring(&mut self, handle: &Handle) -> Ring {
+        let ring = self.ring(handle);
+        Ring { index: ring.index.map(|index| self.snapshot(index)), ..ring }
+    }
+
     /// `drop(stream)`.
     pub(super) fn close(&mut self, id: BindingId) {
         let (innermost, mut closed) = (self.frames.len() - 1, Vec::new());
@@ -129,8 +150,7 @@ impl Modeller<'_> {
     }
 
     pub(super) fn borrow_handle(&mut self, variable: BindingId, of: &Handle) {
-        let mut ring = self.ring(of);
-        ring.index = ring.index.map(|index| self.snapshot(index));
+        let ring = self.fixed_ring(of);
         self.rings.insert(variable, ring);
     }
 
@@ -139,7 +159,7 @@ impl Modeller<'_> {
         let (chosen, index) = (self.new_variable(true, false), self.new_variable(true, false));
         self.expr(choice, &Destination::Number(chosen));
         self.push(Op::Let(index, Some(ZERO)));
-        let mut ids: Vec<u32> = Vec::new();
+        let (mut ids, mut member) = (Vec::<u32>::new(), None);
         for (number, stream) in (0..).zip(streams) {
             let ring = self.ring(stream);
             let offset =
@@ -149,9 +169,17 @@ impl Modeller<'_> {
                 });
             let position = plus(ring.index.unwrap_or(ZERO), offset as i64);
             let is_chosen = Cond::Equal(ir::Expr::Var(chosen), ir::Expr::Const(number));
-            self.branch(is_chosen, |this| _ = this.push(Op::Let(index, Some(position))), |_| {});
+            let choose = |this: &mut Self| {
+                this.push(Op::Let(index, Some(position)));
+                if ring.member.is_some() {
+                    let member = *member.get_or_insert_with(|| this.new_variable(false, false));
+                    this.push(Op::Let(member, ring.member));
+                }
+            };
+            self.branch(is_chosen, choose, |_| {});
         }
-        self.rings.insert(variable, Ring { ids, index: Some(ir::Expr::Var(index)), len: 1 });
+        let (index, member) = (Some(ir::Expr::Var(index)), member.map(ir::Expr::Var));
+        self.rings.insert(variable, Ring { ids, index, member, len: 1 });
     }
 
     pub(super) fn new_events(&mut self, name: &str, count: usize) -> Ring {

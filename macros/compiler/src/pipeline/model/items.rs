@@ -5,7 +5,7 @@ use super::handles::Ring;
 use super::lists::List;
 use super::numbers::{Bounds, ONE, ZERO, and, binary, div_ceil, plus};
 use super::target::Target;
-use crate::order::ir::{self, Cond, Operator};
+use crate::order::ir::{self, Cond, Operator, StreamId};
 use crate::pipeline::syntax::alias::Take;
 use crate::pipeline::syntax::names::BindingId;
 use crate::pipeline::syntax::source::Adaptor;
@@ -29,7 +29,13 @@ pub enum Trips<'t> {
         len: ir::Expr,
         aliases: &'t [(BindingId, Take)],
     },
-    /// The elements of a ring, round and round if there are more trips than it has.
+    /// The streams of a pool.
+    Pooled {
+        variable: Option<BindingId>,
+        stream: StreamId,
+        len: ir::Expr,
+    },
+    /// The elements of a ring.
     Handles {
         variable: Option<BindingId>,
         ring: Ring,
@@ -79,9 +85,10 @@ impl Trips<'_> {
             }
             Self::Numbers { end: None, .. } => Cond::Const(true),
             Self::Tiles { len, size, .. } => Cond::Less(times(position, size), len.clone()),
-            Self::Elements { len, .. } | Self::Handles { len, .. } | Self::Listed { len, .. } => {
-                below(len.clone())
-            }
+            Self::Elements { len, .. }
+            | Self::Handles { len, .. }
+            | Self::Listed { len, .. }
+            | Self::Pooled { len, .. } => below(len.clone()),
             Self::Zip(a, b) => and(a.guard(position), b.guard(position)),
             Self::Mapped { is_reversed: true, len, .. } => len.clone().map_or(Cond::Unknown, below),
             Self::Mapped { inner, len, .. } => and(
@@ -112,9 +119,10 @@ impl Trips<'_> {
                 Some(binary(Operator::Sub, end.clone()?, start.clone()))
             }
             Self::Tiles { len, size, .. } => Some(div_ceil(len.clone(), size.clone())),
-            Self::Elements { len, .. } | Self::Handles { len, .. } | Self::Listed { len, .. } => {
-                Some(len.clone())
-            }
+            Self::Elements { len, .. }
+            | Self::Handles { len, .. }
+            | Self::Listed { len, .. }
+            | Self::Pooled { len, .. } => Some(len.clone()),
             Self::Zip(a, b) if matches!(**a, Self::Numbers { end: None, .. }) => b.len(),
             Self::Zip(a, b) => Some(least(a.len()?, b.len()?)),
             Self::Mapped { is_reversed: true, len, .. } => len.clone(),
@@ -173,14 +181,22 @@ impl Modeller<'_> {
                 let len = list.len().unwrap_or_else(|| self.unknown(true));
                 Trips::Listed { variable: *variable, list, len: self.snapshot(len) }
             }
+            Items::Handles { variable, ring, visit: Visit::Pool }
+                if let Some(&pool) = self.pools.get(&ring.variable) =>
+            {
+                let len = ir::Expr::Var(pool.len);
+                Trips::Pooled { variable: *variable, stream: pool.one, len }
+            }
+            // One trip stands for all of them.
+            Items::Handles { variable, ring, visit: Visit::WholePool { forks } }
+                if let Some(&pool) = self.pools.get(&ring.variable) =>
+            {
+                let ring = Ring::of_pool(if *forks { pool.every } else { pool.all }, None);
+                Trips::Handles { variable: *variable, ring, len: ONE }
+            }
             Items::Handles { variable, ring: written, visit } => {
-                let mut ring = self.ring(written);
-                ring.index = ring.index.map(|index| self.snapshot(index));
-                let len = match visit {
-                    Visit::Pool(Some(key)) => ir::Expr::Var(self.variable(key)),
-                    Visit::Pool(None) => self.unknown(true),
-                    _ => ir::Expr::Const(ring.len as i64),
-                };
+                let mut ring = self.fixed_ring(written);
+                let len = ir::Expr::Const(ring.len as i64);
                 if matches!(visit, Visit::ByValue) && !written.is_stream {
                     ring = self.copied(&ring);
                 }
@@ -260,11 +276,11 @@ impl Modeller<'_> {
             Trips::Elements { list, aliases, .. } => {
                 self.alias(aliases, &list.clone().element(position))
             }
-            Trips::Handles { variable: Some(id), ring, len } => {
-                let slots = ir::Expr::Const(ring.len as i64);
-                let slot =
-                    if *len == slots { position } else { binary(Operator::Rem, position, slots) };
-                self.rings.insert(*id, ring.clone().element(slot, ring.len));
+            Trips::Handles { variable: Some(id), ring, .. } => {
+                self.rings.insert(*id, ring.clone().element(position, ring.len));
+            }
+            Trips::Pooled { variable: Some(id), stream, .. } => {
+                self.rings.insert(*id, Ring::of_pool(*stream, Some(position)));
             }
             Trips::Listed { variable: Some(id), list, .. } => {
                 self.take_from_list(*id, list, position)
@@ -279,6 +295,7 @@ impl Modeller<'_> {
             Trips::Mapped { inner, .. } => self.take_item(inner, trips.inner_position(&position)),
             Trips::Numbers { .. }
             | Trips::Handles { .. }
+            | Trips::Pooled { .. }
             | Trips::Listed { .. }
             | Trips::Opaque { .. } => {}
         }

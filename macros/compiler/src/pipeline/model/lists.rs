@@ -53,7 +53,7 @@ impl Modeller<'_> {
     }
 
     /// Sets what `list.len()` gives, and returns the variable that holds it.
-    fn set_len(&mut self, list: BindingId, len: ir::Expr) -> VarId {
+    pub(super) fn set_len(&mut self, list: BindingId, len: ir::Expr) -> VarId {
         self.values.defined.insert(list);
         let variable = self.variable(&Key::of(list).then(KeyPart::Length));
         self.push(Op::Let(variable, Some(len)));

@@ -261,8 +261,7 @@ impl Modeller<'_> {
             }
             Rename::Push(list, _, event) => self.push_event(*list, event),
             Rename::Events(handle, value) => {
-                let mut ring = self.ring(handle);
-                ring.index = ring.index.map(|index| self.snapshot(index));
+                let ring = self.fixed_ring(handle);
                 self.expr(value, &Destination::Events(ring.events()));
             }
             Rename::Replace(place, replacement, gap) => self.replace(place, replacement, *gap),

@@ -54,6 +54,7 @@ pub fn model(tree: &Tree, facts: &Facts, bindings: &[Binding]) -> Model {
         targets: FxHashMap::default(),
         rings: FxHashMap::default(),
         lists: FxHashMap::default(),
+        pools: FxHashMap::default(),
         fields: FxHashMap::default(),
         returned: Vec::new(),
     };
@@ -91,6 +92,7 @@ struct Modeller<'a> {
     targets: FxHashMap<BindingId, Target>,
     rings: FxHashMap<BindingId, Ring>,
     lists: FxHashMap<BindingId, List>,
+    pools: FxHashMap<BindingId, ir::Pool>,
     fields: FxHashMap<String, FieldId>,
     /// The buffers that the result being evaluated takes along.
     returned: Vec<Access>,
@@ -369,7 +371,7 @@ impl Modeller<'_> {
             Definition::Split { len, cuts, parts, .. } => self.split(len, cuts, parts),
             Definition::Streams { variable, streams, .. } => self.open(*variable, streams),
             Definition::Pool { variable, streams, list } => {
-                self.open(*variable, streams);
+                self.open_pool(*variable, streams);
                 self.host(list);
             }
             Definition::Events(id, value) => self.declare_events(*id, value.as_ref()),

@@ -114,14 +114,10 @@ impl Modeller<'_> {
     fn scheduled_stream(&self, step: &Step) -> Slot<StreamId> {
         let schedule = self.tree.additions.schedule.as_ref();
         match (schedule.and_then(|it| it.of_step.get(&step.id)), self.counters.last()) {
-            (Some(ring), Some(counter)) if ring.len() > 1 => Slot {
-                ring: ring.iter().copied().map(StreamId).collect(),
-                index: binary(
-                    Operator::Rem,
-                    ir::Expr::Var(*counter),
-                    ir::Expr::Const(ring.len() as i64),
-                ),
-            },
+            (Some(ring), Some(counter)) if ring.len() > 1 => Slot::of(
+                ring.iter().copied().map(StreamId).collect(),
+                binary(Operator::Rem, ir::Expr::Var(*counter), ir::Expr::Const(ring.len() as i64)),
+            ),
             (ring, _) => Slot::one(StreamId(ring.and_then(|it| it.first().copied()).unwrap_or(0))),
         }
     }

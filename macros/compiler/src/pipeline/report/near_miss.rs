@@ -6,6 +6,16 @@ use crate::pipeline::model::Model;
 
 /// Explains the last wait that is written between the two accesses, where that is simple.
 pub fn near_miss(model: &Model, fault: &Fault, earlier: &Earlier) -> Option<String> {
+    if model.program.pool(earlier.stream).is_some() {
+        let list = model.stream(earlier.stream);
+        return Some(format!(
+            "the earlier step may be on any stream of `{list}`; a loop `for s in &{list}` can wait for them all"
+        ));
+    }
+    // Which of a pool's streams has waited is no simple matter.
+    if fault.stream.is_some_and(|it| model.program.pool(it).is_some()) {
+        return None;
+    }
     let mut before: Vec<&Stmt> = Vec::new();
     each_stmt(&model.program.body, &mut |stmt| {
         before.extend((stmt.site < fault.site).then_some(stmt))

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, Span, TokenStream};
 
 use super::{
-    Condition, Expr, GapId, Handle, Host, Key, Number, Place, Rename, Step, SwapForm, Template,
+    Condition, Expr, GapId, Handle, Host, Number, Place, Rename, Step, SwapForm, Template,
     TypedPath,
 };
 use crate::order::ir::{LabelId, Mode};
@@ -220,10 +220,13 @@ pub enum Visit {
     ByReference {
         is_exclusive: bool,
     },
-    /// As many streams as the list has, with the key of that number if the proof follows it.
-    Pool(Option<Key>),
-    /// Each stream that a list of any length takes turns on.
-    WholePool,
+    /// As many streams as the list has.
+    Pool,
+    /// Each stream that a list of any length takes turns on. It only waits if the loop `forks`, and
+    /// otherwise is only waited for.
+    WholePool {
+        forks: bool,
+    },
     /// The events of a `Vec`.
     List {
         is_borrowed: bool,

@@ -110,6 +110,8 @@ fn only_the_streams_of_a_list_that_have_waited_are_after_a_step() {
         format!("for i in «1¦0»..all.len() {{ all[i].wait(e); }} {each}"),
         format!("for s in all.iter()«.take(2)¦» {{ s.wait(e); }} {each}"),
         "all[0].wait(e); all[1].wait(e); all[0].copy(&x, &mut y); all[«2¦1»].copy(&x, &mut h); gpu.sync();".into(),
+        "all[1].wait(e); all[«3¦0»].wait(e); all[1].copy(&x, &mut y); all[0].copy(&x, &mut list[0]);".into(),
+        "for i in «1¦0»..all.len() { all[i].wait(e); } for i in (0..n).rev() { all[i % all.len()].copy(&x, &mut list[i]); }".into(),
         "let mut i = 0; all[i].wait(e); «i += 1;¦» all[i].copy(&x, &mut y);".into(),
         "all[3].wait(e); let s = if c { &all[«2¦3»] } else { &a }; s.copy(&x, &mut y);".into(),
         // A stream that is late in the list cannot pass a step on to an earlier one.
@@ -132,6 +134,9 @@ fn a_later_pass_is_in_order_on_the_same_stream_of_a_list() {
         );
         check("write-after-write", &format!("{POOL} {passes}"));
     }
+    let passes = "for i in 1..list.len() { all[i % n].fill(&mut list[i], 1); }
+        for (k, i) in (0..list.len()).rev().enumerate() { all[«k¦i» % n].fill(&mut list[i], 2); }";
+    check("write-after-write", &format!("{POOL} {passes}"));
 }
 
 #[test]

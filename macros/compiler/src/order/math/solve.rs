@@ -286,9 +286,12 @@ impl Math {
         // least one about this trip and not the one before.
         let best = pairs.filter(|(p, t)| p.2 == t.2).max_by_key(|(p, t)| {
             let gaps = [self.sub(p.1, t.1), self.sub(t.1, p.1)];
+            let closes_gap = |(term, range): &Constraint| {
+                let value = range.as_point().and_then(|it| term.offset.checked_sub(it));
+                value.is_some_and(|offset| gaps.contains(&Term { offset, ..*term }))
+            };
             let mut all = problem.certain.iter().chain(problem.choices.iter().flatten().flatten());
-            let is_tied = all.any(|(term, range)| *range == Interval::ZERO && gaps.contains(term));
-            (is_tied, gaps[0].offset == 0)
+            (all.any(closes_gap), gaps[0].offset == 0)
         });
         let Some((p, t)) = best else { return };
         let (gap, difference) = (self.sub(p.1, t.1), self.sub(p.0, t.0));

@@ -10,10 +10,12 @@
 //!
 //! All else that a member has waited for is forgotten, except by a wait for the whole pool.
 
+use std::rc::Rc;
+
 use super::{Here, Walker};
 use crate::order::ir::{EventId, Pool, Slot, StreamId};
-use crate::order::math::{Atom, Facts, Name, Term};
-use crate::order::state::{Holder, MarkId, World};
+use crate::order::math::{Atom, Facts, Name, Substitution, Term};
+use crate::order::state::{Holder, Mark, MarkId, World};
 
 impl Walker<'_> {
     /// The stream that a slot picks, with its clock made right for that slot.
@@ -68,17 +70,19 @@ impl Walker<'_> {
     /// Puts [`Pool::one`] after each mark, where that mark's range holds `member`.
     fn recall(&mut self, pool: Pool, member: Term, world: &mut World) {
         let ([first, last], one) = (self.ends(), Holder::Stream(pool.one));
-        let outside = [self.math.less(member, first), self.math.less(last, member)];
         let inside = [self.math.at_most(first, member), self.math.at_most(member, last)];
+        let below = self.math.less(member, first);
+        let above = self.math.less(last, member);
+        // No member is negative, which the solver cannot always tell of a remainder.
+        let has_room_below = self.math.less(Term::constant(0), first);
         for id in world.ledger.news(&world.ledger.clock(Holder::Stream(pool.some)), Some(one)) {
-            let Some(mark) = world.ledger.get(id) else { continue };
+            let Some(Mark { guard, .. }) = world.ledger.get(id).map(Rc::as_ref) else { continue };
             self.math.spend(32);
-            let mut is_feasible = |guard: &Facts| self.math.is_feasible(&world.facts, guard);
-            let there = inside.into_iter().try_fold(mark.guard.clone(), |all, it| all.with(it));
-            let there = there.filter(&mut is_feasible);
-            let elsewhere = outside.into_iter().filter_map(|claim| mark.guard.with(claim));
-            let elsewhere = elsewhere.filter(is_feasible).collect();
-            world.ledger.split(id, there, elsewhere, (one, true));
+            let there = inside.into_iter().try_fold(guard.clone(), |all, it| all.with(it));
+            let before = guard.with(below).filter(|it| it.with(has_room_below).is_some());
+            let [there, before, after] = [there, before, guard.with(above)]
+                .map(|part| part.filter(|it| self.math.is_feasible(&world.facts, it)));
+            world.ledger.split(id, there, before.into_iter().chain(after).collect(), (one, true));
         }
     }
 
@@ -101,7 +105,7 @@ impl Walker<'_> {
         let has_range = |pool: &&Pool| world.ledger.is_after(Holder::Stream(pool.some), id);
         let guard = match pools.iter().find(has_range) {
             None => self.with_range(guard, member),
-            Some(owner) if *owner == pool => self.with_longer_range(guard, member, world),
+            Some(owner) if *owner == pool => self.with_longer_range(&guard, member, world),
             Some(_) => None,
         };
         let Some(mut guard) = guard else { return };
@@ -124,19 +128,14 @@ impl Walker<'_> {
         guard.with(self.math.equal(first, member))?.with(self.math.equal(last, first))
     }
 
-    /// A guard whose range ends at `member`, if it ended just before.
-    fn with_longer_range(
-        &mut self,
-        mut guard: Facts,
-        member: Term,
-        world: &World,
-    ) -> Option<Facts> {
+    /// A guard whose range has grown by `member`, if that is next to one of its ends.
+    fn with_longer_range(&mut self, guard: &Facts, member: Term, world: &World) -> Option<Facts> {
         let [first, last] = self.ends();
-        let next = self.math.plus(last, 1);
-        self.math.proves_equal(&world.facts, &guard, next, member).then_some(())?;
-        guard.retain(|bound| {
-            !self.math.mentions(bound.form, |leaf| *leaf == Atom::Member { is_last: true })
-        });
-        guard.with(self.math.equal(last, member))?.with(self.math.at_most(first, last))
+        let neighbours = [(last, self.math.plus(member, -1)), (first, self.math.plus(member, 1))];
+        let (end, was) = (neighbours.into_iter())
+            .find(|&(end, value)| self.math.proves_equal(&world.facts, guard, end, value))?;
+        let mut old_end = Substitution::one(self.math.as_leaf(end.form)?, was);
+        let guard = self.math.substitute_facts(guard, &mut old_end)?;
+        guard.with(self.math.equal(end, member))?.with(self.math.at_most(first, last))
     }
 }

@@ -80,6 +80,7 @@ impl Reader {
         let parts = match pattern {
             Pat::Ident(name) => return Some(Pattern::Slot(self.declare(Some(&name.ident)))),
             Pat::Wild(_) => return Some(Pattern::Slot(self.declare(None))),
+            Pat::Type(typed) => return self.pattern(&typed.pat),
             Pat::Tuple(tuple) => &tuple.elems,
             Pat::Slice(slice) => &slice.elems,
             _ => return None,

@@ -229,3 +229,17 @@ impl Draft {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A program that it cannot read is dropped, so a whole idiom could go untested unnoticed.
+    #[test]
+    fn the_oracle_reads_all_that_the_idioms_write() {
+        for seed in 0..2000 {
+            let (source, _) = Draft::new(&mut Rng::with_seed(seed)).source();
+            assert!(Program::read(&source).is_some(), "{source}");
+        }
+    }
+}

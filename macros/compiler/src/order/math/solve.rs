@@ -282,8 +282,8 @@ impl Math {
         let is_past = |term: Term| self.mentions(term.form, |leaf| matches!(leaf, Atom::Past(_)));
         let (past, others): (Vec<_>, Vec<_>) = remainders.partition(|it| is_past(it.1));
         let pairs = past.iter().flat_map(|p| others.iter().map(move |t| (p, t)));
-        // Only one pair is tried, so it had better be one that the question ties together, or at
-        // least one about this trip and not the one before.
+        // Only one pair is tried. It had better be about the newest loop, tied together by the
+        // question, and about this trip and not the one before.
         let best = pairs.filter(|(p, t)| p.2 == t.2).max_by_key(|(p, t)| {
             let gaps = [self.sub(p.1, t.1), self.sub(t.1, p.1)];
             let closes_gap = |(term, range): &Constraint| {
@@ -291,7 +291,8 @@ impl Math {
                 value.is_some_and(|offset| gaps.contains(&Term { offset, ..*term }))
             };
             let mut all = problem.certain.iter().chain(problem.choices.iter().flatten().flatten());
-            (all.any(closes_gap), gaps[0].offset == 0)
+            let newest = self.leaves(t.1.form).iter().max().copied();
+            (newest, all.any(closes_gap), gaps[0].offset == 0)
         });
         let Some((p, t)) = best else { return };
         let (gap, difference) = (self.sub(p.1, t.1), self.sub(p.0, t.0));

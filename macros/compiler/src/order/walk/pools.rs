@@ -6,7 +6,7 @@
 //! - what every member has waited for, which is [`Pool::every`];
 //! - for each mark that [`Pool::some`] is after, a range of members that are. Its ends are the mark's
 //!   private [`Atom::Member`]s. It starts as the first member to make the access or wait for it, and
-//!   grows when a neighbour waits too.
+//!   may grow when a neighbour waits too.
 //!
 //! All else that a member has waited for is forgotten, except by a wait for the whole pool.
 
@@ -73,16 +73,21 @@ impl Walker<'_> {
         let inside = [self.math.at_most(first, member), self.math.at_most(member, last)];
         let below = self.math.less(member, first);
         let above = self.math.less(last, member);
-        // No member is negative, which the solver cannot always tell of a remainder.
+        // The run time checks that the member is in the pool. The solver cannot always tell.
+        let (len, next) = (self.value(Name::Var(pool.len), world), self.math.plus(last, 1));
         let has_room_below = self.math.less(Term::constant(0), first);
+        let has_room_above = self.math.less(next, len);
         for id in world.ledger.news(&world.ledger.clock(Holder::Stream(pool.some)), Some(one)) {
             let Some(Mark { guard, .. }) = world.ledger.get(id).map(Rc::as_ref) else { continue };
             self.math.spend(32);
             let there = inside.into_iter().try_fold(guard.clone(), |all, it| all.with(it));
-            let before = guard.with(below).filter(|it| it.with(has_room_below).is_some());
-            let [there, before, after] = [there, before, guard.with(above)]
-                .map(|part| part.filter(|it| self.math.is_feasible(&world.facts, it)));
-            world.ledger.split(id, there, before.into_iter().chain(after).collect(), (one, true));
+            let there = there.filter(|it| self.math.is_feasible(&world.facts, it));
+            let outside = |(side, has_room)| {
+                guard.with(side).filter(|it| self.math.allows(&world.facts, it, has_room))
+            };
+            let sides = [(below, has_room_below), (above, has_room_above)];
+            let elsewhere = sides.into_iter().filter_map(outside).collect();
+            world.ledger.split(id, there, elsewhere, (one, true));
         }
     }
 
@@ -100,18 +105,23 @@ impl Walker<'_> {
     pub(super) fn remember(&mut self, stream: StreamId, id: MarkId, world: &mut World) {
         let pools = &self.survey.program.pools;
         let Some(&pool) = pools.iter().find(|pool| pool.one == stream) else { return };
-        let Some(guard) = world.ledger.get(id).map(|mark| mark.guard.clone()) else { return };
+        let Some(mark) = world.ledger.get(id) else { return };
+        let (guard, [first, _]) = (mark.guard.clone(), self.ends());
+        // As a range grows, a loop may lose track of the member that made the access.
+        let may_grow = mark.origin.is_some_and(|origin| origin.stream != stream)
+            || self.math.value_in(first, &guard).is_some();
         let member = self.value(Name::Var(pool.current), world);
         let has_range = |pool: &&Pool| world.ledger.is_after(Holder::Stream(pool.some), id);
         let guard = match pools.iter().find(has_range) {
             None => self.with_range(guard, member),
-            Some(owner) if *owner == pool => self.with_longer_range(&guard, member, world),
+            Some(owner) if *owner == pool && may_grow => {
+                self.with_longer_range(&guard, member, world)
+            }
             Some(_) => None,
         };
         let Some(mut guard) = guard else { return };
         // These outlast a loop, and show that one over the whole pool has reached the mark. A run
         // with a divisor of zero has failed already.
-        let [first, _] = self.ends();
         let len = self.value(Name::Var(pool.len), world);
         let divisor = self.math.divisor(member).filter(|it| self.math.term_range(*it).lo >= 0);
         for limit in divisor.into_iter().chain([len]) {

@@ -130,7 +130,6 @@ fn a_later_pipeline_waits_for_one_on_the_device() -> Result<()> {
 
     /// Says whether the upload is over once a stream that has waited for it is.
     #[gpu_pipeline]
-    #[allow(needless_sync)]
     fn follows(gpu: &Gpu, upload: &Pending<Pinned<u32>>, other_stream: bool) -> Result<bool> {
         let (s, t) = (gpu.stream(), gpu.stream());
         s.wait(upload);

@@ -186,6 +186,14 @@ fn stream_under_auto(gpu: &Gpu, x: &mut D) -> Result<()> {
 
 #[gpu_pipeline(auto)] //-
 //+ #[gpu_pipeline]
+fn list_of_streams_under_auto(gpu: &Gpu, x: &mut D, n: usize) -> Result<()> {
+    let all: Vec<_> = (0..n).map(|_| gpu.stream()).collect();
+    all[0].fill(&mut x, 1);
+    Ok(())
+}
+
+#[gpu_pipeline(auto)] //-
+//+ #[gpu_pipeline]
 fn two_gpus(first: &Gpu, second: &Gpu, x: &mut D, y: &mut D) -> Result<()> {
     first.fill(&mut x, 1); //-
     second.fill(&mut y, 1); //-

@@ -13,7 +13,7 @@ use syn::{Block, Expr, Local, Pat, Stmt, Type, parse_quote_spanned};
 
 use super::facts::{Facts, Repeated};
 use super::syntax::form::{Verb, call_of, literal, method_of, untyped, whole};
-use super::syntax::names::{Binding, bare, hide, mentions, variable};
+use super::syntax::names::{Binding, BindingId, bare, hide, mentions, variable};
 use super::syntax::text::Extent;
 
 /// Returns whether it has changed anything.
@@ -53,10 +53,11 @@ impl Search<'_> {
         self.facts.command(expr).is_some_and(|it| it.verb == verb && it.call.args.is_empty())
     }
 
-    /// Whether this is `vec![gpu.event(); len]`, with a length that can be read any number of times.
+    /// Whether this is `vec![gpu.event(); len]`, with a length that is the same whenever it is read.
     fn is_row(&self, expr: &Expr) -> bool {
         Repeated::of(expr).is_some_and(|row| {
-            let is_plain = |len| variable(len).is_some() || literal(len).is_some();
+            let is_fixed = |id: BindingId| !self.bindings[id.0].changeable;
+            let is_plain = |len| variable(len).is_some_and(is_fixed) || literal(len).is_some();
             self.is_made(&row.value, Verb::Event)
                 && matches!(&row.levels[..], [(_, len)] if is_plain(len))
         })
@@ -125,7 +126,7 @@ impl Search<'_> {
         let confirmation = parse_quote_spanned! {span=>
             const _: fn() = || _ = __rt::same(&::core::array::from_fn::<(), 0, fn(usize)>, &#function);
         };
-        let definition = match self.facts.depths.value(len) {
+        let definition = match self.facts.depths.value(len).filter(|_| !self.is_row(event)) {
             Some(_) => parse_quote_spanned!(span=> let #typed = [#event; #len];),
             None => parse_quote_spanned!(span=> let #name = ::std::vec![#event; #len];),
         };

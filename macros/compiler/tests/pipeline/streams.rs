@@ -108,6 +108,7 @@ fn only_the_streams_of_a_list_that_have_waited_are_after_a_step() {
     let each = "for i in 0..list.len() { all[i % all.len()].copy(&x, &mut list[i]); }";
     for body in [
         format!("for i in «1¦0»..all.len() {{ all[i].wait(e); }} {each}"),
+        format!("for i in 0..all.len()«- 1¦» {{ all[i].wait(e); }} {}", each.replace("all.len()", "n")),
         format!("for s in all.iter()«.take(2)¦» {{ s.wait(e); }} {each}"),
         "all[0].wait(e); all[1].wait(e); all[0].copy(&x, &mut y); all[«2¦1»].copy(&x, &mut h); gpu.sync();".into(),
         "all[1].wait(e); all[«3¦0»].wait(e); all[1].copy(&x, &mut y); all[0].copy(&x, &mut list[0]);".into(),
@@ -137,6 +138,20 @@ fn a_later_pass_is_in_order_on_the_same_stream_of_a_list() {
     let passes = "for i in 1..list.len() { all[i % n].fill(&mut list[i], 1); }
         for (k, i) in (0..list.len()).rev().enumerate() { all[«k¦i» % n].fill(&mut list[i], 2); }";
     check("write-after-write", &format!("{POOL} {passes}"));
+}
+
+#[test]
+fn a_stream_of_a_list_keeps_its_own_order_after_a_neighbour_has_waited() {
+    for (stages, before) in [("0..n", "k - 1"), ("(0..n).rev()", "k + 1")] {
+        let body = format!(
+            "let mut done = vec![gpu.event(); n];
+             for j in 0..x.len() {{ for k in {stages} {{
+                 if k > 0 && k + 1 < n {{ all[k].wait(done[{before}]); }}
+                 all[«j¦k»].fill(&mut list[k], 1); done[k] = all[k].record();
+             }} }}"
+        );
+        check("write-after-write", &format!("{POOL} {body}"));
+    }
 }
 
 #[test]
@@ -208,6 +223,25 @@ fn a_wait_for_a_pending_orders_none_of_the_functions_own_steps() {
         "a.fill(&mut x, 1); b.wait(«&state.upload¦a.record()»); b.copy(&x, &mut y);",
     );
     check("unsupported", "«#[graph]¦» { b.wait(&state.upload); b.copy(&x, &mut y); }");
+}
+
+#[test]
+fn a_wait_that_may_pass_a_pending_on_is_not_called_needless() {
+    let codes = |first: &str| {
+        let body = format!("{first} b.wait(a.record()); b.fill(&mut x, 1);");
+        let findings = diagnose(TokenStream::new(), function(&body));
+        Vec::from_iter(findings.iter().map(|it| it.code().to_owned()))
+    };
+    assert_eq!(codes(""), ["needless-sync"]);
+    assert_eq!(codes("a.wait(&state.upload);"), [""; 0]);
+}
+
+#[test]
+fn rows_are_collected_only_if_their_length_cannot_change() {
+    let grid = "let done: Vec<_> = (0..{ note(); 2 }).map(|_| vec![gpu.event(); k]).collect();";
+    check("escape", &format!("let «mut¦» k = n; {grid} b.wait(done[1][0]);"));
+    let rows = "let done: [Vec<_>; 3] = from_fn(|_| vec![gpu.event(); n]); b.wait(done[1][0]);";
+    assert_eq!(crate::errors(rows), [""; 0]);
 }
 
 #[test]

@@ -211,8 +211,8 @@ impl Builder<'_> {
         };
         let Some(commands) = elements.into_iter().map(opens).collect::<Option<Vec<_>>>() else {
             let message = "a stream is bound once, where it is made: `let s = gpu.stream()` or `let ring = \
-                           [gpu.stream(), gpu.stream()]`\nnote: to choose one at run time, index a ring: \
-                           `let s = &ring[usize::from(urgent)]`";
+                           [gpu.stream(), gpu.stream()]`\nnote: to choose one at run time, choose its index: \
+                           `let s = &ring[if urgent { 0 } else { 1 }]`";
             return Err(self.refuse(Code::Escape, value, message));
         };
         let is_ring = handle.ring.is_some();

@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Lifetime;
 
-use super::{Emitter, Parts, call, followed_by, handles, places};
+use super::{Emitter, Parts, call, followed_by, places};
 use crate::order::ir::LabelId;
 use crate::pipeline::syntax::attributes::allowances;
 use crate::pipeline::syntax::names::{hide, placed, private};
@@ -414,7 +414,7 @@ impl Emitter<'_> {
             }
             Items::Handles { ring, visit, .. } => {
                 let (span, code, pool) =
-                    (ring.name.span(), self.handle(ring), handles::pool(ring.variable));
+                    (ring.name.span(), self.handle(ring), self.ring_of_pool(ring.variable));
                 let method =
                     list_method(false, matches!(visit, Visit::ByReference { is_exclusive: true }));
                 self.require_standard(method, &ring.name.to_token_stream(), Extent::at(span));

@@ -70,6 +70,15 @@ impl Emitter<'_> {
         }
     }
 
+    /// The ring of a list of streams. If its declaration was refused, this spares a second error.
+    pub(super) fn ring_of_pool(&self, variable: BindingId) -> TokenStream {
+        if self.tree.tables.streams.iter().any(|it| it.variable == variable) {
+            pool(variable).to_token_stream()
+        } else {
+            quote!(::core::convert::identity::<[__rt::Stream; 1]>(__rt::never()))
+        }
+    }
+
     /// The place of a stream, an event or a ring.
     pub(super) fn handle(&mut self, handle: &Handle) -> TokenStream {
         let mut code = handle.name.to_token_stream();
@@ -89,7 +98,7 @@ impl Emitter<'_> {
                     quote_spanned!(span=> #code[__rt::within(#position, __rt::len(&#code), #name)?])
                 }
                 Length::Pool(len) => {
-                    let ring = pool(handle.variable);
+                    let ring = self.ring_of_pool(handle.variable);
                     quote_spanned!(span=> #ring[__rt::within(#position, __rt::len(&#code), #name)? % #len])
                 }
             };

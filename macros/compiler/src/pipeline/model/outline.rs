@@ -26,6 +26,8 @@ pub struct Model {
     pub conditional_waits: Vec<(SiteId, Vec<ArgumentId>)>,
     /// What must happen in the gaps, whatever the checker finds.
     pub needs: Vec<(GapId, Act)>,
+    /// Some stream waits for a `Pending`, of which the checker knows nothing.
+    pub waits_for_pending: bool,
 }
 
 /// A statement that gives buffers other names.

@@ -24,6 +24,7 @@ impl Modeller<'_> {
             Command::WaitPending(_, handle, pending) => {
                 self.stream(handle);
                 self.expr(pending, &Destination::Plain);
+                self.model.waits_for_pending = true;
             }
             Command::SyncGpu(..) => _ = self.push(Op::Sync(ir::Target::All)),
             Command::SyncStream(_, handle) => {

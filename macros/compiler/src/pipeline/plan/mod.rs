@@ -209,6 +209,10 @@ impl Writer<'_> {
         if !self.tree.tables.refusals.is_empty() || !self.tree.additions.atomics.is_empty() {
             return;
         }
+        // Any wait may be there to pass that one on.
+        if self.wording.model.waits_for_pending {
+            return;
+        }
         for needless in proof.report.needless.iter().filter(|it| it.if_on_device.is_empty()) {
             let site = self.wording.model.site(needless.site);
             if !site.may_be_needless {

@@ -51,7 +51,7 @@ fn chosen_stream(gpu: &Gpu, x: &mut D, urgent: bool) -> Result<()> {
     let (a, b) = (gpu.stream(), gpu.stream()); //-
     let s = if urgent { a } else { b }; //-
     //+ let ring = [gpu.stream(), gpu.stream()];
-    //+ let s = &ring[usize::from(urgent)];
+    //+ let s = &ring[if urgent { 0 } else { 1 }];
     s.fill(&mut x, 1);
     Ok(())
 }

@@ -75,7 +75,7 @@ impl Emitter<'_> {
         if self.tree.tables.streams.iter().any(|it| it.variable == variable) {
             pool(variable).to_token_stream()
         } else {
-            quote!(::core::convert::identity::<[__rt::Stream; 1]>(__rt::never()))
+            quote!((|| -> [__rt::Stream; 1] { __rt::never() })())
         }
     }
 

@@ -5,10 +5,12 @@
 //! returns it.
 
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use super::recorder::Recorder;
 use super::{Call, Site};
 use crate::base::error::{Error, Result};
+use crate::tracking::allocation::Allocation;
 use crate::tracking::view::Region;
 
 impl Call<'_> {
@@ -22,9 +24,15 @@ impl Call<'_> {
         let region = ManuallyDrop::new(region);
         if let Some(owner) = &region.owner {
             // SAFETY: this takes the region's count of the `Arc`, which the region never gives up.
-            self.lent.borrow_mut().push(unsafe { std::ptr::read(owner) });
+            self.keep(unsafe { std::ptr::read(owner) });
         }
         region
+    }
+
+    /// Out of line, so that the region itself can stay in registers.
+    #[inline(never)]
+    fn keep(&self, owner: Arc<Allocation>) {
+        self.lent.borrow_mut().push(owner);
     }
 
     /// Records a step that has views, and lets go of their memory.

@@ -134,7 +134,7 @@ impl Joined {
     /// Applies the callee's own choice between graphs and plain stream calls.
     pub fn begin(&self, recorder: &mut Recorder, info: &Info) -> Result<()> {
         let streams = &mut recorder.streams;
-        let is_forced = streams.lanes.iter().any(|lane| lane.gpu.0.eager);
+        let is_forced = streams.lanes.are_forced_eager();
         let eager = info.eager || is_forced || self.is_run() && self.was_eager;
         if eager != streams.lanes.eager {
             streams.submit_all(Ending::Eager)?;
@@ -195,7 +195,7 @@ impl Joined {
     pub fn end(self) {
         let mut recorder = self.invitation.recorder.lock();
         let lanes = &mut recorder.streams.lanes;
-        lanes.eager = self.was_eager || lanes.iter().any(|lane| lane.gpu.0.eager);
+        lanes.eager = self.was_eager || lanes.are_forced_eager();
         lanes.graph_depth = self.graph_depth;
         if let Some(outcome) = self.callers_outcome {
             lanes.switch_call(outcome).note_return();

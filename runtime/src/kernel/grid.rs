@@ -151,15 +151,17 @@ impl Grid {
             Unit::Threads if self.rank == 1 => [x * y * z, 1, 1],
             Unit::Threads => threads,
         };
-        let mut blocks = [0; 3];
         let is_empty = self.sizes.contains(&0);
-        for axis in (0..self.rank).filter(|_| !is_empty) {
-            match u32::try_from(blocks_for(self.sizes[axis], divisors[axis])) {
-                Ok(count) if count <= MOST_BLOCKS[axis] => blocks[axis] = count,
-                _ => return Err(kernel.refuse(self.too_large(axis))),
+        let along = |axis: usize| {
+            if axis >= self.rank || is_empty {
+                return Ok(u32::from(axis >= self.rank));
             }
-        }
-        blocks[self.rank..].fill(1);
+            match u32::try_from(blocks_for(self.sizes[axis], divisors[axis])) {
+                Ok(count) if count <= MOST_BLOCKS[axis] => Ok(count),
+                _ => Err(kernel.refuse(self.too_large(axis))),
+            }
+        };
+        let blocks = [along(0)?, along(1)?, along(2)?];
         let shared_bytes = u32::try_from(self.shared_bytes).map_err(|_| {
             kernel.refuse("its shared memory is past 4 GiB, and a GPU has about 100 to 200 KiB")
         })?;

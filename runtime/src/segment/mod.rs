@@ -100,7 +100,7 @@ impl Segment {
 /// Whether a segment should become a graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Replay {
-    /// Plain stream and event calls.
+    /// Plain stream and event calls, one for each step.
     Never,
     /// If the back end has seen that it pays.
     #[default]

@@ -189,6 +189,27 @@ fn fused_launches<T: PartialEq>(test: impl Fn(&Gpu) -> Result<T>) -> Result<u64>
     Ok(gpu.stats().fused_launches / 3)
 }
 
+#[gpu_pipeline(eager)]
+fn blend_eagerly(gpu: &Gpu, x: &Device<f32>, y: &mut Device<f32>) -> Result<()> {
+    let s = gpu.stream();
+    for _ in 0..50 {
+        s.launch(blend(&x, &mut y, 0.1), x.len());
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_eager_pipeline_keeps_each_launch() -> Result<()> {
+    let launches = fused_launches(|gpu| {
+        let mut y = gpu.zeros(100)?;
+        blend_eagerly(gpu, &gpu.upload(&noise(1, 100))?, &mut y)?;
+        Ok(outcome(&y))
+    })?;
+    assert_eq!(launches, 0);
+    Ok(())
+}
+
 #[gpu_pipeline(auto)]
 fn descend(
     gpu: &Gpu,

@@ -192,3 +192,28 @@ fn timestamps_are_in_stream_order() -> Result<()> {
     assert_eq!(start.since(&end)?, Duration::ZERO);
     Ok(())
 }
+
+#[gpu_pipeline(eager)]
+fn eager_runs(gpu: &Gpu, x: &mut Device<u32>, between: &mut dyn FnMut()) -> Result<()> {
+    let s = gpu.stream();
+    for length in [1, 7, 50] {
+        for _ in 0..length {
+            s.launch(add(&mut x, 1), 1);
+        }
+        between();
+    }
+    Ok(())
+}
+
+#[test]
+fn an_eager_pipeline_holds_no_step_back_from_its_host_code() -> Result<()> {
+    let gpu = Gpu::new()?;
+    let mut x = gpu.upload(&[0])?;
+    for _ in 0..10 {
+        let (before, mut submitted) = (gpu.stats().launches, Vec::new());
+        eager_runs(&gpu, &mut x, &mut || submitted.push(gpu.stats().launches - before))?;
+        assert_eq!(submitted, [1, 8, 58]);
+    }
+    assert_eq!((x.to_vec()?, gpu.stats().graph_builds), (vec![580], 0));
+    Ok(())
+}

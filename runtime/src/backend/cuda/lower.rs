@@ -257,7 +257,7 @@ impl Lowering {
         let may_hoist = index >= FEWEST_BEFORE_HOIST
             && self.features.hoist
             && self.open.is_empty()
-            && !matches!(segment.replay, Replay::Into(_));
+            && !matches!(segment.replay, Replay::Into(_) | Replay::Never);
         let Some(first_loads) = program.first_loads.filter(|_| may_hoist) else { return 0 };
         let quiet = self.written.quiet(segment, index, uses);
         if quiet & first_loads == first_loads { quiet } else { 0 }

@@ -22,7 +22,7 @@ pub(in crate::call) struct Lanes {
     lanes: Vec<BorrowedLane>,
     /// That of the call whose steps are being recorded, which may have joined this one.
     outcome: Arc<Outcome>,
-    /// Whether each step is submitted at once.
+    /// Whether steps go to the streams as they come, with no graphs.
     pub eager: bool,
     /// Whether the host had waited for all of their earlier work when they were borrowed.
     pub were_idle: bool,
@@ -70,6 +70,12 @@ impl Lanes {
 
     pub fn iter(&self) -> impl Iterator<Item = &BorrowedLane> {
         self.lanes.iter()
+    }
+
+    /// Whether a `Gpu` wants each step at once, whatever the pipeline's options.
+    #[inline]
+    pub fn are_forced_eager(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.gpu.0.eager)
     }
 
     pub fn find(&self, gpu: &Gpu) -> Option<LaneIndex> {

@@ -221,7 +221,8 @@ impl Recorder {
     pub fn defer(&mut self, gap: Gap, site: Site) -> Result<()> {
         let treatment = self.gaps.treatment(gap, site);
         // A step that no graph can hold gains nothing by waiting, and other ranks may be waiting for it.
-        if treatment == Treatment::FlushAndTime || self.streams.has_uncaptured_call {
+        let gains_nothing = self.streams.has_uncaptured_call || self.streams.lanes.eager;
+        if treatment == Treatment::FlushAndTime || gains_nothing {
             self.flush()?;
         }
         if treatment == Treatment::Pass {

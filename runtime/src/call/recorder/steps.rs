@@ -17,7 +17,6 @@ use crate::call::launch::Launch;
 use crate::faults;
 use crate::segment::fence::{Fence, TimeSlot};
 use crate::segment::{Access, Op, Rows, Segment, Step, StreamIndex, Use};
-use crate::tracking::explain::Ending;
 use crate::tracking::ticket::Ticket;
 use crate::tracking::trace::Span;
 use crate::tracking::view::Region;
@@ -169,9 +168,7 @@ impl NextStep<'_> {
         let slot = TimeSlot::default();
         self.streams.work += 1;
         self.streams.push(self.stream, Op::Timestamp(Arc::clone(&slot)), self.site);
-        if self.streams.lanes.eager {
-            self.streams.submit_all(Ending::Eager)?;
-        }
+        self.streams.submit_if_eager()?;
         Ok(slot)
     }
 
@@ -267,7 +264,7 @@ impl NextStep<'_> {
                 owner.note_overwritten(region.extent);
             }
         }
-        if self.streams.lanes.eager { self.streams.submit_all(Ending::Eager) } else { Ok(()) }
+        self.streams.submit_if_eager()
     }
 
     /// The needs of the kernel or library call with this name.
@@ -366,9 +363,7 @@ impl NextStep<'_> {
                 self.outgoing.buffers[need.slot].add_predecessor(end, true);
             }
         }
-        if self.streams.lanes.eager {
-            self.streams.submit_all(Ending::Eager)?;
-        }
+        self.streams.submit_if_eager()?;
         traced.map_or(Ok(()), |(start, name)| self.trace(start, name))
     }
 
@@ -378,7 +373,7 @@ impl NextStep<'_> {
         if self.streams.lane(self.stream).gpu.0.tracer.is_none() || lanes.capture.is_some() {
             return Ok(None);
         }
-        // A traced call is eager, so the step has been submitted.
+        // A traced `Gpu` takes each step at once, so the slot has been filled.
         Ok(self.timestamp()?.get().cloned())
     }
 

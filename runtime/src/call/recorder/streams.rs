@@ -14,6 +14,9 @@ use crate::segment::{Mark, Op, Step, StreamIndex};
 use crate::tracking::explain::Ending;
 use crate::tracking::ticket::{Origin, Ticket};
 
+/// The most steps that an eager call submits together.
+const LARGEST_EAGER_BATCH: usize = 8;
+
 /// The names of a stream's pipeline and of the stream.
 pub(in crate::call) type Label = (&'static str, &'static str);
 
@@ -38,6 +41,8 @@ pub(in crate::call) struct Streams {
     /// Counts launches, copies, fills and the program's waits, and those that have been submitted.
     pub work: usize,
     pub submitted_work: usize,
+    /// The work at the last submission that was not just an eager call's next batch.
+    eager_since: usize,
     /// Counts the segments that have ended.
     pub(super) submissions: u64,
     /// The position of the latest record that another stream had no need to wait for, since this was
@@ -63,7 +68,7 @@ struct Slot {
 
 impl Streams {
     pub fn begin(&mut self, named: usize, eager: bool) {
-        (self.id, self.work, self.submitted_work) = (unique_id(), 0, 0);
+        (self.id, self.work, self.submitted_work, self.eager_since) = (unique_id(), 0, 0, 0);
         self.lanes.begin(eager);
         self.clocks.reset(named);
         self.slots.resize_with(named, Slot::default);
@@ -268,7 +273,24 @@ impl Streams {
         }
     }
 
+    /// Comes after each step. An eager call's first steps go singly, so that the device starts at once.
+    /// While it runs those, a few can share the cost of a submission.
+    #[inline]
+    pub fn submit_if_eager(&mut self) -> Result<()> {
+        if !self.lanes.eager {
+            return Ok(());
+        }
+        let batch = ((self.submitted_work - self.eager_since) / 2).min(LARGEST_EAGER_BATCH);
+        if self.work - self.submitted_work >= batch || self.lanes.are_forced_eager() {
+            self.submit_all(Ending::Eager)?;
+        }
+        Ok(())
+    }
+
     pub fn submit_all(&mut self, ending: Ending) -> Result<()> {
+        if ending != Ending::Eager {
+            self.eager_since = self.work;
+        }
         (self.submitted_work, self.has_uncaptured_call) = (self.work, false);
         (0..self.lanes.len()).try_for_each(|lane| self.submit(lane, ending))
     }

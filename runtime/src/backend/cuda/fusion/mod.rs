@@ -30,7 +30,7 @@ use super::features::Features;
 use super::function::Function;
 use crate::base::error::Result;
 use crate::kernel::launch::Shape;
-use crate::segment::{Op, Segment, Step, StreamIndex};
+use crate::segment::{Op, Replay, Segment, Step, StreamIndex};
 
 /// One lane's search for steps to fuse.
 pub(super) struct Fuser {
@@ -114,8 +114,7 @@ impl Fuser {
             return Ok(None);
         }
         let mut function = None;
-        if self.features.fuse
-            && first >= self.alone_until
+        if self.may_fuse(segment, first)
             && self.find_run(segment, first, priorities)
             && self.run.work() > 1
         {
@@ -140,7 +139,7 @@ impl Fuser {
         first: usize,
         priorities: u64,
     ) -> Result<Option<&'static Function>> {
-        let may_fuse = self.features.fuse && first >= self.alone_until;
+        let may_fuse = self.may_fuse(segment, first);
         let Some(launch) = copies::after_uploads(segment, first).filter(|_| may_fuse) else {
             return Ok(None);
         };
@@ -158,13 +157,19 @@ impl Fuser {
         self.function(segment)
     }
 
+    /// Whether a run of several steps may start at this one. An eager call's steps stay as they are.
+    fn may_fuse(&self, segment: &Segment, first: usize) -> bool {
+        self.features.fuse && first >= self.alone_until && segment.replay != Replay::Never
+    }
+
     /// A quick test, which spares most launches the search.
     #[inline]
     fn may_gain(&mut self, segment: &Segment, step: usize) -> bool {
         let Some(launch) = Launch::at(segment, step) else { return false };
         let is_before_copy =
             matches!(segment.steps.get(step + 1), Some(Step { op: Op::Copy { .. }, .. }));
-        if segment.steps.len() == 1 && launch.shape.thread_count() < self.fewest_large() {
+        let is_alone = segment.steps.len() == 1 || segment.replay == Replay::Never;
+        if is_alone && launch.shape.thread_count() < self.fewest_large() {
             return false;
         }
         let form = self.forms.of(launch.kernel).form;

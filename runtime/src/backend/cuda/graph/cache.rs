@@ -26,6 +26,9 @@ const MOST_TIMING_CREDIT: f32 = 1e-3;
 /// A segment may never come again, so it is timed at first sight only if that adds less than this.
 const FIRST_TIMING_SHARE: f32 = 0.1;
 
+/// A segment is frequent if it comes again within this many.
+const FREQUENT_WITHIN: u64 = 16;
+
 pub(in crate::backend::cuda) struct Cache {
     entries: FxHashMap<Box<[u64]>, Entry>,
     credits: Credits,
@@ -42,6 +45,7 @@ struct Entry {
     streams: Vec<StreamIndex>,
     /// Whether its latest issue launched a graph.
     is_replayed: bool,
+    is_frequent: bool,
     /// Whether it has records or waits. If not, no graph of it adds any order.
     has_order: bool,
     gauge: Gauge,
@@ -97,6 +101,7 @@ impl Cache {
             Some(entry) => entry,
             None => self.entries.entry(key.into()).or_insert(Entry::new(commands)),
         };
+        entry.is_frequent = self.time - entry.used <= FREQUENT_WITHIN;
         // SAFETY: the caller's promise, and the commands have the entry's structure.
         let issued = unsafe { entry.issue_timed(commands, is_forced, &mut self.credits, issuer) };
         let size =
@@ -126,7 +131,17 @@ impl Entry {
         streams.dedup();
         let has_order = commands.list.iter().any(|command| command.action.fit() == Fit::Order);
         let (gauge, plans, replayers) = Default::default();
-        Self { streams, is_replayed: false, has_order, gauge, plans, replayers, used: 0, size: 0 }
+        Self {
+            streams,
+            is_replayed: false,
+            is_frequent: false,
+            has_order,
+            gauge,
+            plans,
+            replayers,
+            used: 0,
+            size: 0,
+        }
     }
 
     /// # Safety
@@ -214,6 +229,7 @@ impl Entry {
         let terms = Terms {
             is_forced: reach == Reach::Forced || !issuer.features.timing,
             is_brief: !issuer.features.timing || pace.is_some_and(|it| it <= Pace::Brief),
+            is_frequent: self.is_frequent,
             was_idle: issuer.queues.are_all_idle(),
             launch_time: self.gauge.launch_time,
             graph_time: self.gauge.graph_time,

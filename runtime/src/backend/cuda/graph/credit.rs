@@ -27,6 +27,11 @@ impl Credit {
         self.balance > 0.0
     }
 
+    /// Whether it has more than it started with.
+    pub fn has_surplus(&self) -> bool {
+        self.balance > self.limit / 2.0
+    }
+
     pub fn add(&mut self, seconds: f32) {
         self.balance = (self.balance + seconds).clamp(-MOST_DEBT * self.limit, self.limit);
     }

@@ -37,8 +37,8 @@ const NODE_BUILD_TIME: f32 = 8e-6;
 /// A run may be built, whatever others have spent, once that would add no more than this share to its
 /// own time on streams.
 const OWN_BUILD_SHARE: f32 = 0.05;
-/// It may be built on the lane's credit once a graph would have saved this share of the build. So one
-/// that gains much is built at once, and one that gains little must first show that it keeps coming.
+/// A frequent run may be built on the lane's credit once a graph would have saved this share of the build.
+/// So one that gains much is built at once, and one that gains little must first show that it keeps coming.
 const MISSED_BUILD_SHARE: f32 = 0.25;
 /// A run's credit for patches is at most the cost of issuing it on streams this many times.
 const MOST_CREDIT_ISSUES: f32 = 16.0;
@@ -49,6 +49,8 @@ pub(super) struct Terms {
     /// It is a graph whatever that costs.
     pub is_forced: bool,
     pub is_brief: bool,
+    /// Whether the segment has come before, only a few segments ago.
+    pub is_frequent: bool,
     /// Whether the lane had no unfinished work before the segment.
     pub was_idle: bool,
     /// The host's time for a plain launch, and the device's for one in a graph.
@@ -71,6 +73,8 @@ pub(super) struct Replayer {
     time_on_streams: f32,
     /// The seconds that a graph has saved, or would have.
     savings: f32,
+    /// On streams a test makes the host wait, and nobody knows for how many trips.
+    has_test: bool,
     /// The pace that its graphs were built for.
     is_brief: bool,
     /// The most recently used is first.
@@ -103,7 +107,6 @@ impl Replayer {
         let variables =
             all.filter(|&index| commands.list[index].action.fit() != Fit::Order).collect();
         let blueprint = Blueprint::of(commands, &run);
-        // On streams a test makes the host wait, and nobody knows for how many trips.
         let has_test = run.iter().any(|&it| matches!(commands.list[it].action, Action::Test(_)));
         Self {
             run,
@@ -114,7 +117,8 @@ impl Replayer {
             weight,
             credit: Credit::new(MOST_CREDIT_ISSUES * weight * USUAL_LAUNCH),
             time_on_streams: 0.0,
-            savings: if has_test { f32::INFINITY } else { 0.0 },
+            savings: 0.0,
+            has_test,
             is_brief: false,
             versions: Vec::new(),
             misses: VecDeque::new(),
@@ -185,11 +189,7 @@ impl Replayer {
         lanes_credit: &mut Credit,
         issuer: &mut Issuer,
     ) -> bool {
-        let build_time = GRAPH_BUILD_TIME + self.size as f32 * NODE_BUILD_TIME;
-        let has_earned_build = self.time_on_streams * OWN_BUILD_SHARE > build_time;
-        let has_credit =
-            lanes_credit.is_positive() && self.savings > MISSED_BUILD_SHARE * build_time;
-        let may_build = !self.refused && (terms.is_forced || has_earned_build || has_credit);
+        let may_build = !self.refused && (terms.is_forced || self.can_pay(terms, lanes_credit));
         // A graph for slow kernels is only a little slower for brief ones, but not the other way round.
         if terms.is_brief != self.is_brief && (may_build || !terms.is_brief) {
             self.versions.retain(|version| !version.instance.depends_on_pace);
@@ -221,6 +221,21 @@ impl Replayer {
             || may_build && self.build(commands, lanes_credit, issuer);
         self.credit.add(-start.elapsed().as_secs_f32());
         is_ready
+    }
+
+    /// Whether a build can be afforded.
+    fn can_pay(&self, terms: Terms, lanes_credit: &Credit) -> bool {
+        let build_time = GRAPH_BUILD_TIME + self.size as f32 * NODE_BUILD_TIME;
+        if self.time_on_streams * OWN_BUILD_SHARE > build_time {
+            true
+        } else if self.has_test {
+            lanes_credit.is_positive()
+        } else if terms.is_frequent {
+            lanes_credit.is_positive() && self.savings > MISSED_BUILD_SHARE * build_time
+        } else {
+            // It is one of many, whose graphs would all be slow to repay their builds.
+            lanes_credit.has_surplus() && self.savings > build_time
+        }
     }
 
     /// Drops that version if the driver cannot patch it.

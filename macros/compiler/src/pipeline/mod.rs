@@ -24,6 +24,7 @@ mod report;
 mod signature;
 mod syntax;
 mod tree;
+mod untyped;
 
 use proc_macro2::TokenStream;
 use rustc_hash::FxHashSet;
@@ -143,6 +144,7 @@ impl Resolved {
             facts =
                 Facts { calls_twins, ..Facts::of(&function, &resolution.bindings, options.auto) };
         }
+        untyped::ask_about_traits(&mut function.block, &facts);
         let hidden = shadowing::close_over(facts.hidden(), &resolution);
         let allowances: Vec<_> =
             function.attrs.iter_mut().map(attributes::take_allowance).collect();

@@ -76,6 +76,8 @@ pub struct Facts {
     pub splits: FxHashSet<BindingId>,
     /// The variables that an index depends on, and whether each is known to be a `usize`.
     pub numbers: FxHashMap<BindingId, bool>,
+    /// Every variable that is named in what the proof takes for a `usize`.
+    pub index_inputs: FxHashSet<BindingId>,
     /// The fields that an index depends on.
     pub number_fields: FxHashSet<Key>,
     /// Variables that are integers because they count.

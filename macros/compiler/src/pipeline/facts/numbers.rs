@@ -10,7 +10,7 @@ use super::Facts;
 use super::collect::Notes;
 use super::effort::INTEGER_METHODS;
 use crate::pipeline::syntax::form::{Term, is_comparison, literal, method_of};
-use crate::pipeline::syntax::names::{Binding, BindingId, bare, variable};
+use crate::pipeline::syntax::names::{Binding, BindingId, bare, mentions, variable};
 use crate::pipeline::syntax::parameter::is_number_type;
 use crate::pipeline::syntax::path::{Hop, Path};
 use crate::pipeline::syntax::text::text;
@@ -152,7 +152,11 @@ impl<'a> Search<'a, '_> {
         {
             return self.pending.push((&part.expr, true));
         }
-        match Term::of(expr) {
+        let term = Term::of(expr);
+        if is_usize && matches!(term, Term::Variable(_) | Term::Field(_) | Term::Opaque) {
+            self.facts.index_inputs.extend(mentions(expr));
+        }
+        match term {
             Term::Field(path) | Term::Length(path, _) if self.facts.ranges.contains(&path.base) => {
                 self.pending.push((path.start, true));
             }

@@ -3,8 +3,6 @@
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, Item, Stmt};
 
-use super::restore::UNSHADOWED;
-
 #[derive(Clone, Copy, Default)]
 pub struct Declarations {
     pub has_items: bool,
@@ -38,9 +36,9 @@ impl Declarations {
     }
 }
 
-/// Whether an item is the one that `resolve` adds.
+/// Whether an item is a `const _`, which names nothing. The macro's own checks are such.
 fn is_check(item: &Item) -> bool {
-    matches!(item, Item::Const(it) if matches!(&*it.expr, Expr::Macro(it) if it.mac.path.is_ident(UNSHADOWED)))
+    matches!(item, Item::Const(it) if it.ident == "_")
 }
 
 impl Visit<'_> for Declarations {

@@ -12,6 +12,7 @@ mod lend;
 mod making;
 mod method;
 mod number;
+mod operands;
 mod probe;
 pub mod require;
 mod rivals;
@@ -35,6 +36,7 @@ pub use method::{
     Companion, Direct, Exclusive, Shared, Unsized, is_recordable_method, require_companion,
 };
 pub use number::*;
+pub use operands::{AsArgument, Kept, TypeOf, is_quiet};
 pub use probe::{Mixed, No, Probing, Sided, Yes, is_yes};
 pub use scalar::*;
 pub use slices::*;

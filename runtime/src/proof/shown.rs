@@ -41,6 +41,10 @@ pub use super::number::{
     sub as a_difference_in_an_index, to_usize as a_number_as_an_index,
     unsigned as an_unsigned_parameter,
 };
+pub use super::operands::{
+    Kept as OperandOfAStep, Quiet as CoercedWithNoDeref, TypeOf as TypeOfAnArgument,
+    is_quiet as an_argument_before_others,
+};
 pub use super::probe::{
     Mixed as NotOneBuffer, No as NotFollowed, Probe as TypeOfAPlace, Same as SameTypeAs,
     Yes as IsFollowed,

@@ -78,17 +78,17 @@ macro_rules! check_own_method {
     };
 }
 
-/// A constant that compiles only if no trait in scope gives integers a method of this name.
+/// A constant that compiles only if no trait in scope gives integers a method of one of these names.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! check_no_trait_has {
-    ($method:ident) => {{
+    ($($method:ident)*) => {{
         // If there is one, rustc's error prints this trait's path. So its name is the advice.
         trait GiveTheNumberATypeOrNameTheTrait: ::core::marker::Sized {
-            fn $method(self) {}
+            $(fn $method(self) {})*
         }
         impl<AnyNumber> GiveTheNumberATypeOrNameTheTrait for AnyNumber {}
         #[allow(clippy::all, clippy::pedantic)]
-        let _ = || (0.$method(), (&0).$method(), (&mut 0).$method());
+        let _ = || { $((0).$method(); (&0).$method(); (&mut 0).$method();)* };
     }};
 }

@@ -25,4 +25,5 @@ mod rings;
 mod scheduled;
 mod spellings;
 mod tasks;
+mod traces;
 mod unseen;

@@ -20,6 +20,22 @@ macro_rules! calling {
 calling!(size_of_val(&at)); //-
 //+ calling!(size_of_val(&self::at));
 
+macro_rules! near { ($value:expr) => { #[gpu_pipeline] fn on_one_line(gpu: &Gpu, x: &mut D, at: usize) -> Result<usize> { gpu.stream().fill(&mut x[at..], 1); Ok($value) } }; } near!(size_of_val(&at)); //-
+
+macro_rules! wrapping {
+    ($gpu:ident, $x:ident, $body:block) => {
+        #[gpu_pipeline]
+        fn wraps($gpu: &Gpu, $x: &mut D, at: usize) -> Result<usize> $body //-
+        //+ fn wraps($gpu: &Gpu, $x: &mut D) -> Result<usize> $body
+    };
+}
+
+wrapping!(gpu, x, {
+    gpu.stream().fill(&mut x[at..], 1); //-
+    //+ gpu.stream().fill(&mut x[at()..], 1);
+    Ok(size_of_val(&at))
+});
+
 macro_rules! summing {
     ($each:ident) => {
         #[gpu_pipeline]

@@ -53,6 +53,125 @@ mod replaced {
     }
 }
 
+mod displaced {
+    use super::*;
+
+    trait Constant: Sized {
+        fn div_ceil(self, _: usize) -> usize {
+            0
+        }
+
+        fn pow(&self, _: u32) -> usize {
+            0
+        }
+    }
+
+    impl Constant for usize {}
+
+    macro_rules! squared {
+        ($number:ident) => {
+            $number.pow(2)
+        };
+    }
+
+    #[gpu_pipeline]
+    fn sum(gpu: &Gpu, x: &mut [D]) -> Result<()> {
+        let i = 0; //-
+        //+ let i: usize = 0;
+        gpu.stream().fill(&mut x[(i + 1).div_ceil(2)], 1);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn literal(gpu: &Gpu, x: &mut [D]) -> Result<()> {
+        gpu.stream().fill(&mut x[3.div_ceil(2)], 1); //-
+        //+ gpu.stream().fill(&mut x[Constant::div_ceil(3usize, 2)], 1);
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn counter(gpu: &Gpu, x: &mut [D]) -> Result<()> {
+        let s = gpu.stream();
+        for i in 0..2 { //-
+        //+ for i in 0..2usize {
+            let pair = (i, 0);
+            println!("{}", pair.0.pow(2));
+            s.fill(&mut x[i], 1);
+        }
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn count_of_events(gpu: &Gpu) -> Result<usize> {
+        let n = 1 + 1; //-
+        //+ let n = 1 + 1usize;
+        let square = n.pow(2);
+        let _done = vec![gpu.event(); n];
+        Ok(square)
+    }
+
+    #[gpu_pipeline]
+    fn in_a_macro(gpu: &Gpu, x: &mut [D]) -> Result<usize> {
+        let i = 1 + 1; //-
+        //+ let i: usize = 1 + 1;
+        let square = squared!(i);
+        gpu.stream().fill(&mut x[i], 1);
+        Ok(square)
+    }
+
+    pub mod inner {
+        pub trait Root {
+            fn isqrt(self) -> usize;
+        }
+
+        impl Root for usize {
+            fn isqrt(self) -> usize {
+                0
+            }
+        }
+    }
+
+    #[gpu_pipeline]
+    fn imported_in_a_block(gpu: &Gpu, x: &mut [D]) -> Result<()> {
+        let i = 1 + 1;
+        let root = {
+            use inner::Root; //-
+            i.isqrt() //-
+            //+ inner::Root::isqrt(i)
+        };
+        gpu.stream().fill(&mut x[i], root as u32);
+        Ok(())
+    }
+}
+
+struct Setting(u32);
+
+impl std::ops::Deref for Setting {
+    type Target = u32;
+
+    fn deref(&self) -> &u32 {
+        &self.0
+    }
+}
+
+fn configured<T>(_: &Gpu, _: &u32, _: T) -> Result<()> {
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn coerced_after_its_use(gpu: &Gpu, setting: &Setting) -> Result<()> {
+    //+ let setting: &u32 = setting;
+    gpu.stream().run(configured(gpu, setting, setting.to_string()));
+    Ok(())
+}
+
+#[gpu_pipeline]
+fn coerced_after_a_lookup(gpu: &Gpu, setting: &Setting, list: &[D]) -> Result<()> {
+    //+ let setting: &u32 = setting;
+    gpu.stream().run(configured(gpu, setting, &list.first().unwrap()));
+    Ok(())
+}
+
 #[gpu_pipeline]
 fn no_method_of_its_own(gpu: &Gpu, flag: &D, x: &mut D, k: i32) -> Result<()> {
     let s = gpu.stream();

@@ -23,10 +23,14 @@ const FALLIBLE: &[&str] = &["Err", "Ok", "Result", "expect", "map_err", "ok", "u
 
 /// Returns whether it has changed anything.
 pub fn supply_checks(body: &mut Block, facts: &Facts) -> bool {
-    let mut search = Search { facts, expects_result: false, in_maker: false, has_found: false };
-    for stmt in body.stmts.iter_mut().filter(|_| facts.has_closures) {
-        search.expects_result = matches!(stmt, Stmt::Expr(tail, None) if is_whole_result(tail));
-        search.visit_stmt_mut(stmt);
+    if !facts.has_closures {
+        return false;
+    }
+    let mut search =
+        Search { facts, expects_result: false, in_maker: false, extends: false, has_found: false };
+    for stmt in std::mem::take(&mut body.stmts) {
+        search.expects_result = matches!(&stmt, Stmt::Expr(tail, None) if is_whole_result(tail));
+        search.statement(stmt, body);
     }
     search.has_found
 }
@@ -101,10 +105,27 @@ struct Search<'a> {
     expects_result: bool,
     /// The innermost closure is one that now returns a `Result`.
     in_maker: bool,
+    /// The innermost statement or closure has an `extend` that needs a variable for its failure.
+    extends: bool,
     has_found: bool,
 }
 
 impl Search<'_> {
+    /// Visits some code, and returns the declaration that must come before it. In a scope of its own,
+    /// an `extend` would drop its temporaries early.
+    fn declaring(&mut self, visit: impl FnOnce(&mut Self)) -> Option<Stmt> {
+        let (outer, failure) = (std::mem::take(&mut self.extends), private("_failure"));
+        visit(self);
+        let extends = std::mem::replace(&mut self.extends, outer);
+        extends.then(|| syn::parse_quote!(let mut #failure = ::core::result::Result::Ok(());))
+    }
+
+    /// Rewrites a statement, and adds it to a block.
+    fn statement(&mut self, mut stmt: Stmt, block: &mut Block) {
+        block.stmts.extend(self.declaring(|this| this.visit_stmt_mut(&mut stmt)));
+        block.stmts.push(stmt);
+    }
+
     /// The same for `list.extend(items.map(closure))`, whose items end at the first error.
     fn rewrite_extension(&mut self, expr: &mut Expr) -> bool {
         let Expr::MethodCall(call) = expr else { return false };
@@ -122,13 +143,14 @@ impl Search<'_> {
         let Expr::MethodCall(syn::ExprMethodCall { receiver: results, .. }) = *twin.expr else {
             return false;
         };
-        let (span, failure) = (hide(call.method.span()), private("failure"));
+        let (span, failure) = (hide(call.method.span()), private("_failure"));
         *items = syn::parse_quote_spanned!(span=> __rt::until_failure(#results, &mut #failure));
         let attributes = std::mem::take(&mut call.attrs);
         *expr = syn::parse_quote_spanned! {span=>
             #(#attributes)*
-            match ::core::result::Result::Ok(()) { mut #failure => __rt::first(#call, #failure?) }
+            __rt::first(#call, ::core::mem::replace(&mut #failure, ::core::result::Result::Ok(()))?)
         };
+        self.extends = true;
         true
     }
 
@@ -151,9 +173,13 @@ impl Search<'_> {
         }
         let Some(ExprClosure { body, .. }) = maker(expr) else { return false };
         let outer = std::mem::replace(&mut self.in_maker, true);
-        self.visit_expr_mut(body);
+        let declaration = self.declaring(|this| this.visit_expr_mut(body));
         self.in_maker = outer;
-        *body = syn::parse_quote_spanned!(hide(Extent::of(body).start)=> __rt::made(#body));
+        let span = hide(Extent::of(body).start);
+        *body = syn::parse_quote_spanned!(span=> __rt::made(#body));
+        if let Some(declaration) = declaration {
+            *body = syn::parse_quote_spanned!(span=> { #declaration #body });
+        }
         (*expr, self.has_found) = (call_twin(expr), true);
         true
     }
@@ -165,6 +191,10 @@ impl VisitMut for Search<'_> {
     // No `?` can leave these.
     fn visit_expr_closure_mut(&mut self, _: &mut ExprClosure) {}
     fn visit_expr_async_mut(&mut self, _: &mut syn::ExprAsync) {}
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        std::mem::take(&mut block.stmts).into_iter().for_each(|stmt| self.statement(stmt, block));
+    }
 
     fn visit_local_mut(&mut self, local: &mut syn::Local) {
         let outer = self.expects_result;

@@ -6,8 +6,8 @@
 //! s.copy(&cache.get(i).k, &mut y)   match cache.get(i) { found => s.copy(&found.k, &mut y) }
 //! ```
 //!
-//! A `match` keeps temporaries for as long as the step would have. It also supplies a mark that
-//! could only be one thing: `s.copy(x, y)` is `s.copy(&x, &mut y)`.
+//! Those scopes are only the proof's: `emit` makes each variable a temporary of the user's statement.
+//! This also supplies a mark that could only be one thing: `s.copy(x, y)` is `s.copy(&x, &mut y)`.
 
 use proc_macro2::Ident;
 use rustc_hash::FxHashSet;
@@ -18,7 +18,7 @@ use syn::{Block, Expr, ExprMethodCall};
 use super::facts::Facts;
 
 use super::facts::segment::Segment;
-use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
+use super::syntax::form::{Verb, any_part, has_macro, is_constructor, may_leave};
 use super::syntax::names::{Binding, BindingId, TAG, bare, binding_of, hide, mentions, variable};
 use super::syntax::path::{Mark, Path, may_overlap, unmarked};
 use super::syntax::text::{Extent, text};
@@ -172,6 +172,14 @@ impl Namer<'_> {
         }
     }
 
+    /// Whether an operand may be a variable that is moved, and so is dropped at once if `lookup` leaves.
+    fn may_be_dropped(&self, operand: &Expr, lookup: &Expr) -> bool {
+        variable(operand).is_some_and(|id| self.facts.reference(id).is_none())
+            && self.facts.gpu(operand).is_none()
+            && !self.facts.seems_number(operand)
+            && may_leave(lookup)
+    }
+
     /// Whether a value, or an index, is the same before and after `lookup`.
     fn is_steady(&self, value: &Expr, lookup: &Expr) -> bool {
         match (bare(value), Path::of(value)) {
@@ -298,7 +306,9 @@ impl Namer<'_> {
             let (mut later, mut early) = (vec![lookup.clone()], Vec::new());
             for (old, is_receiver) in earlier.iter().rev() {
                 let written = if *is_receiver { syn::parse_quote!(&#old) } else { (**old).clone() };
-                let is_early = !later.iter().all(|it| self.can_wait(&written, it));
+                let is_early = later
+                    .iter()
+                    .any(|it| !self.can_wait(&written, it) || self.may_be_dropped(&written, it));
                 early.push(is_early.then(|| later.clone()));
                 later.extend(is_early.then_some(written));
             }

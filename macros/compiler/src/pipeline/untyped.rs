@@ -144,13 +144,13 @@ struct Search {
 
 impl Search {
     fn ask(&mut self, block: &mut Block) {
-        for (name, span) in std::mem::take(&mut self.methods) {
-            let (method, span) = (Ident::new(&name, span), hide(span));
-            let question = syn::parse_quote_spanned! {span=>
-                const _: () = ::gpu_pipeline::check_no_trait_has!(#method);
-            };
-            block.stmts.insert(0, question);
-        }
+        let Some(first) = self.methods.values().next().copied() else { return };
+        let methods = std::mem::take(&mut self.methods);
+        let methods = methods.iter().map(|(name, span)| Ident::new(name, hide(*span)));
+        let question = syn::parse_quote_spanned! {hide(first)=>
+            const _: () = ::gpu_pipeline::check_no_trait_has!(#(#methods)*);
+        };
+        block.stmts.insert(0, question);
     }
 }
 

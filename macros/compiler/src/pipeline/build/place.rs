@@ -144,7 +144,8 @@ impl Builder<'_> {
 
     /// Says why the proof cannot follow a step's argument.
     pub(super) fn refuse_place(&mut self, place: &Expr) -> usize {
-        let name = text(place);
+        let shown = |path: Path| self.bindings[path.base.0].shown_in(text(place));
+        let name = Path::of(place).map_or_else(|| text(place), shown);
         let message = match Path::of(place) {
             Some(path) if self.facts.handles.contains_key(&path.base) => {
                 format!(

@@ -34,13 +34,6 @@ fn push(arguments: &mut Vec<Argument>, argument: Argument) -> TokenStream {
     Template::hole(arguments.len() - 1).into_token_stream()
 }
 
-fn may_leave(argument: &Expr) -> bool {
-    let leaves = |part: &Expr| {
-        matches!(part, Expr::Try(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_))
-    };
-    form::has_macro(argument) || form::any_part(argument, leaves)
-}
-
 /// Makes a hop clone its range, which it would otherwise move.
 fn leave_range(hop: &mut Hop) {
     match hop {
@@ -54,7 +47,8 @@ fn leave_range(hop: &mut Hop) {
 }
 
 fn refused(refusal: usize) -> Argument {
-    Argument::Value { value: tree::Expr::Refused(refusal), is_plain: true, is_late: false }
+    let value = tree::Expr::Refused(refusal);
+    Argument::Value { value, is_plain: true, is_late: false, may_be_coerced: false }
 }
 
 impl Builder<'_> {
@@ -223,7 +217,7 @@ impl Builder<'_> {
         let (call, arguments) = (self.callee(command)?, &mut step.arguments);
         let mut holes = Vec::new();
         for written in &call.args {
-            let argument = match Mark::of(written) {
+            let mut argument = match Mark::of(written) {
                 Some(_) => self.view(written, None, Reach::Mapped),
                 None => self.unmarked(written),
             };
@@ -238,6 +232,10 @@ impl Builder<'_> {
                 && self.facts.may_be_reference(written)
             {
                 step.may_be_buffers.push(arguments.len());
+            } else if let Argument::Value { may_be_coerced, .. } = &mut argument {
+                // A kernel takes no reference that could be coerced, but a function that wraps one may.
+                let may_matter = command.verb == Verb::Call || step.calls_host;
+                *may_be_coerced = is_value && may_matter && !self.facts.seems_number(written);
             }
             let hole = push(arguments, argument);
             holes.push(if must_be_value {
@@ -367,21 +365,24 @@ impl Builder<'_> {
                     placed(argument.span(), &push(&mut step.arguments, self.scalar(argument)));
                 holes.push(quote_spanned!(argument.span()=> __rt::unmarked(#hole)));
             } else {
-                // It is host code, like an argument of a plain call. Only in place does it keep its
-                // expected type, and is a `&mut` variable borrowed again and not moved.
+                // It is host code, like an argument of a plain call. Only in place can later
+                // arguments read a `&mut` variable that it borrows again.
                 let host = self.host(argument);
                 let may_stay = host.holes.is_empty() && !has_two_elements;
                 let is_plain = may_stay && form::only_gathers(argument);
+                let later = || written.iter().skip(position + 1);
                 // If a later argument leaves, what has been moved is dropped at once.
-                let may_be_left = written.iter().skip(position + 1).any(may_leave);
+                let may_be_left = later().any(form::may_leave);
                 let is_late = may_stay
                     && variable(argument).is_some_and(|id| {
                         !self.is_changeable(id)
+                            && later().any(|it| mentions(it).contains(&id))
                             && (!may_be_left || self.facts.reference(id).is_some())
                     });
                 let value = tree::Expr::Host(host);
                 step.has_unseen_buffers = true;
-                holes.push(push(&mut step.arguments, Argument::Value { value, is_plain, is_late }));
+                let argument = Argument::Value { value, is_plain, is_late, may_be_coerced: true };
+                holes.push(push(&mut step.arguments, argument));
             }
         }
         step.callee_name.clone_from(&name);
@@ -480,7 +481,12 @@ impl Builder<'_> {
         let host = self.host(argument);
         let is_name = matches!(bare(argument), Expr::Lit(_) | Expr::Path(_));
         let is_plain = is_name && host.uses.is_empty() && host.holes.is_empty();
-        Argument::Value { value: tree::Expr::Host(host), is_plain, is_late: false }
+        Argument::Value {
+            value: tree::Expr::Host(host),
+            is_plain,
+            is_late: false,
+            may_be_coerced: false,
+        }
     }
 
     /// A marked argument that becomes a view. Without a mode, the mark decides it.

@@ -7,7 +7,7 @@ use syn::Lifetime;
 use super::{Emitter, Parts, call, followed_by, places};
 use crate::order::ir::LabelId;
 use crate::pipeline::syntax::attributes::allowances;
-use crate::pipeline::syntax::names::{hide, placed, private};
+use crate::pipeline::syntax::names::{BindingId, hide, placed, private};
 use crate::pipeline::syntax::source::Adaptor;
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
@@ -40,7 +40,7 @@ fn quietly(statements: TokenStream) -> TokenStream {
 }
 
 /// Stops a body that is being recorded, unless the statement has no effect on the host.
-fn may_go_on(stmt: &Stmt) -> TokenStream {
+pub(super) fn may_go_on(stmt: &Stmt) -> TokenStream {
     let (Some(is_inert), call) = (&stmt.is_inert, private("call")) else {
         return TokenStream::new();
     };
@@ -65,11 +65,16 @@ impl Emitter<'_> {
         if block.stmts.iter().any(may_import) {
             self.standard.clear();
         }
-        self.apart(|this| {
+        let outer = std::mem::take(&mut self.declarations);
+        let (_, code) = self.apart(|this| {
             let mut code = vec![this.binds(&block.entry)];
-            code.extend(block.stmts.iter().flat_map(|stmt| [may_go_on(stmt), this.stmt(stmt)]));
+            for stmt in &block.stmts {
+                let written = this.stmt(stmt);
+                code.extend([may_go_on(stmt), std::mem::take(&mut this.declarations), written]);
+            }
             code.extend(block.tail.as_ref().map(may_go_on));
             let tail = block.tail.as_ref().map(|tail| this.tail(tail));
+            code.push(std::mem::take(&mut this.declarations));
             this.at = Extent::at(block.closing_brace);
             let close = this.gap(block.close);
             code.push(match tail {
@@ -85,11 +90,12 @@ impl Emitter<'_> {
                 None => quietly(close),
             });
             code.into_iter().collect()
-        })
-        .1
+        });
+        self.declarations = outer;
+        code
     }
 
-    fn tail(&mut self, tail: &Stmt) -> (TokenStream, Parts) {
+    pub(super) fn tail(&mut self, tail: &Stmt) -> (TokenStream, Parts) {
         self.at = tail.at;
         let StmtKind::Expr(value, _) = &tail.kind else { unreachable!("a tail is an expression") };
         (tail.attributes.clone(), self.parts(value))
@@ -166,25 +172,35 @@ impl Emitter<'_> {
             let name = self.bindings[id.0].tagged(*id);
             if self.tree.tables.lasting_streams.contains(id) {
                 code.extend(quote!(let #name = &#name;));
-            } else if self.facts.holders.contains(id) {
-                let answer = places::is_reference(*id);
-                code.extend(quote!(let #answer = ::core::marker::PhantomData::<__rt::Yes>;));
-            } else if self.facts.untraced.contains_key(id) {
-                let answer = places::is_reference(*id);
-                code.extend(quote!(let #answer = __rt::refers!(#name);));
-            } else if let Some(alias) = self.facts.aliases.get(id).filter(|alias| alias.is_presumed)
-            {
-                let question = Ident::new(
-                    if alias.shared { "is_shared" } else { "is_reference" },
-                    name.span(),
-                );
-                code.extend(
-                    quote_spanned!(name.span()=> ::gpu_pipeline::check_type!(#question, #name);),
-                );
+            } else if let Some((answer, value)) = self.reference_answer(*id) {
+                code.extend(quote!(let #answer = #value;));
             }
+            code.extend(self.alias_check(*id));
         }
         code.extend(self.gap(binds.gap));
         code
+    }
+
+    /// For an untraced variable: the one whose type says whether it is a reference, and its value.
+    pub(super) fn reference_answer(&self, id: BindingId) -> Option<(Ident, TokenStream)> {
+        let name = self.bindings[id.0].tagged(id);
+        let value = if self.facts.holders.contains(&id) {
+            quote!(::core::marker::PhantomData::<__rt::Yes>)
+        } else {
+            self.facts.untraced.contains_key(&id).then(|| quote!(__rt::refers!(#name)))?
+        };
+        Some((places::is_reference(id), value))
+    }
+
+    /// Has rustc confirm that a variable is a reference, if only a spelling says so.
+    pub(super) fn alias_check(&self, id: BindingId) -> TokenStream {
+        let Some(alias) = self.facts.aliases.get(&id).filter(|alias| alias.is_presumed) else {
+            return TokenStream::new();
+        };
+        let name = self.bindings[id.0].tagged(id);
+        let question = if alias.shared { "is_shared" } else { "is_reference" };
+        let question = Ident::new(question, name.span());
+        quote_spanned!(name.span()=> ::gpu_pipeline::check_type!(#question, #name);)
     }
 
     pub(super) fn branch(&mut self, branch: &If) -> TokenStream {

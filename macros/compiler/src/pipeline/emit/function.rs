@@ -35,6 +35,7 @@ pub fn function(resolved: &Resolved, plan: &Plan) -> TokenStream {
         sided: sided.copied().collect(),
         at: Extent::at(tree.body.braces),
         prelude: TokenStream::new(),
+        declarations: TokenStream::new(),
         required: Default::default(),
         standard: Default::default(),
         is_recorded: false,

@@ -4,9 +4,11 @@
 //! by a full path, so that no user's method can stand in for it. The only `unsafe` is the entry of
 //! the call, and the blocks in `Emitter::reference`, which hold none of the user's tokens.
 
+mod coercions;
 mod control;
 mod function;
 mod handles;
+mod named;
 mod numbers;
 mod places;
 mod run;
@@ -41,6 +43,8 @@ struct Emitter<'a> {
     at: Extent,
     /// Statements that must come before it.
     prelude: TokenStream,
+    /// Variables that must be in scope for all of it, however deep the code that asks for them.
+    declarations: TokenStream,
     /// Where each requirement on a type was first stated.
     required: FxHashMap<String, Extent>,
     /// The methods that rustc has been asked about, with the traits that are in scope here.
@@ -183,6 +187,9 @@ impl Emitter<'_> {
     }
 
     fn expr(&mut self, expr: &Expr) -> TokenStream {
+        if let Some(named) = self.as_named(expr) {
+            return self.named(&named);
+        }
         match expr {
             Expr::Host(host) => self.host(host),
             Expr::Compound(code, parts) => self.compound(code, parts),
@@ -190,7 +197,9 @@ impl Emitter<'_> {
             Expr::Anchored(anchored) => {
                 let Parts { before, value, after } = self.anchored(anchored);
                 let value = followed_by(value, &after);
-                match (before.is_empty(), anchored.value.is_one_piece()) {
+                let is_one_piece =
+                    anchored.value.is_one_piece() || self.as_named(&anchored.value).is_some();
+                match (before.is_empty(), is_one_piece) {
                     (false, false) => quote_spanned!(anchored.at.start=> { #before #value }),
                     _ => preceded_by(&before, value),
                 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{quote, quote_spanned};
 
+use super::coercions::Coercions;
 use super::handles::{attempt, invoke};
 use super::places::{Written, is_reference};
 use super::run::{is_detached, marked, may_run};
@@ -130,16 +131,30 @@ impl Emitter<'_> {
         // After the last argument that runs code, it makes no difference when a value is read.
         let last_code = step.arguments.iter().rposition(|it| !is_plain(it));
         let (mut holes, mut places, mut lends) = (Vec::new(), Vec::new(), TokenStream::new());
+        // `naming` has moved this one ahead of the step, and so of all the coercions before it.
+        let last_named = step.arguments.iter().rposition(
+            |it| matches!(it, Argument::Buffer(buffer) if self.is_named(buffer.place.base)),
+        );
+        let is_coerced_early = |it: &Argument| matches!(it, Argument::Value { value, may_be_coerced: true, is_late: false, .. } if !is_literal(value));
+        let needs_types = step.arguments[..last_code.unwrap_or(0)].iter().any(is_coerced_early);
+        let (mut coercions, mut checks) = (Coercions::default(), TokenStream::new());
         for (at, argument) in step.arguments.iter().enumerate() {
             holes.push(match argument {
-                Argument::Value { value, is_late, .. }
-                    if *is_late || Some(at) > last_code || is_literal(value) =>
-                {
-                    self.expr(value)
-                }
-                Argument::Value { value, .. } => {
-                    let value = self.expr(value);
-                    self.hold(&mut sequence, value)
+                Argument::Value { value, .. } if is_literal(value) => self.expr(value),
+                Argument::Value { value, is_late, may_be_coerced, .. } => {
+                    let written = self.expr(value);
+                    let mut code = self.taken(&written);
+                    if !is_late && Some(at) <= last_code {
+                        if needs_types {
+                            code = self.coerce_early(&mut coercions, code);
+                        }
+                        code = self.hold(&mut sequence, code);
+                    }
+                    let is_overtaken = Some(at) < last_named || *is_late && Some(at) < last_code;
+                    if *may_be_coerced && is_overtaken {
+                        code = self.coerce_late(&written, &code, &mut checks);
+                    }
+                    code
                 }
                 Argument::Buffer(buffer) => {
                     if let Some(holder) = holder(buffer).filter(|_| Some(at) <= last_code) {
@@ -244,13 +259,16 @@ impl Emitter<'_> {
         if !waits.is_empty() {
             after.extend(quote_spanned!(method.name.span()=> if #(#waits)||* { __rt::Stream::sync(#stream)?; }));
         }
+        after.extend(checks);
         let call = followed_by(call, &after);
-        if is_common && lends.is_empty() && after.is_empty() {
+        let code = if is_common && lends.is_empty() && after.is_empty() {
             // The views borrow temporaries of the condition.
-            return sequence.around(call);
-        }
-        // The views borrow variables or temporaries of this block, and so end with the step.
-        sequence.around(quote!({ #lends #call }))
+            call
+        } else {
+            // The views borrow variables or temporaries of this block, and so end with the step.
+            quote!({ #lends #call })
+        };
+        self.with_coercions(coercions, sequence.around(code))
     }
 
     /// Makes a bad range an error before the later arguments are evaluated.

@@ -398,6 +398,14 @@ pub fn has_macro(expr: &Expr) -> bool {
     search.0
 }
 
+/// Whether the code around an expression may be left while that is being evaluated.
+pub fn may_leave(expr: &Expr) -> bool {
+    let leaves = |part: &Expr| {
+        matches!(part, Expr::Try(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_))
+    };
+    has_macro(expr) || any_part(expr, leaves)
+}
+
 /// Whether an index is visibly no list's: a reference, a string, a tuple, an array or a variant.
 pub fn is_key(index: &Expr) -> bool {
     match bare(index) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use proc_macro2::{Ident, Spacing, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, LineColumn, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use rustc_hash::FxHashMap;
 use syn::visit_mut::{self, VisitMut};
@@ -25,9 +25,9 @@ pub struct Resolution {
 
 /// Tags the variables of `function`.
 pub fn resolve(function: &mut ItemFn) -> Resolution {
-    let lines = function.sig.fn_token.span.start().line
-        ..function.block.brace_token.span.join().end().line + 1;
-    let mut resolver = Resolver { lines, ..Resolver::default() };
+    let braces = function.block.brace_token.span.join();
+    let body = Some((braces.file(), braces.start()..braces.end()));
+    let mut resolver = Resolver { body, ..Resolver::default() };
     for input in &mut function.sig.inputs {
         match input {
             FnArg::Receiver(receiver) => {
@@ -54,9 +54,11 @@ struct Resolver {
     captures: Vec<Vec<BindingId>>,
     /// For each name, the variables in scope that have it, innermost last.
     visible: FxHashMap<String, Vec<BindingId>>,
-    /// The lines that the function is written on.
-    lines: std::ops::Range<usize>,
-    /// The variables that are declared on other lines, by a macro's caller.
+    /// The file that the body's braces are written in, and where. What is written between them has
+    /// one hygiene.
+    body: Option<(String, std::ops::Range<LineColumn>)>,
+    /// The variables that are declared elsewhere, as parameters or by a macro's caller, and have no
+    /// use between those braces so far.
     distant: BTreeSet<BindingId>,
     /// The names of the variables in scope, in order.
     declared: Vec<String>,
@@ -76,7 +78,10 @@ impl Resolver {
     }
 
     fn is_distant(&self, name: &Ident) -> bool {
-        !self.lines.contains(&name.span().start().line)
+        let span = name.span();
+        self.body
+            .as_ref()
+            .is_none_or(|(file, range)| !range.contains(&span.start()) || span.file() != *file)
     }
 
     fn lookup(&self, name: &str) -> Option<BindingId> {
@@ -115,7 +120,8 @@ impl Resolver {
     fn tag(&mut self, ident: &mut Ident) {
         let name = untagged(ident);
         if let Some(id) = self.lookup(&name) {
-            if name != "self" && (self.distant.contains(&id) || self.is_distant(ident)) {
+            // One use between the braces answers for them all.
+            if name != "self" && (self.is_distant(ident) || self.distant.remove(&id)) {
                 let mut written = self.bindings[id.0].name.clone();
                 written.set_span(ident.span());
                 self.bindings[id.0].distant_uses.push(written);

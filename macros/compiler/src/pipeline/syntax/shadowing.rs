@@ -102,15 +102,24 @@ pub fn hygiene_checks(
     }
     let check = |(first, others): (BindingId, BTreeSet<BindingId>)| {
         let declarations = others.iter().filter(|id| **id != first).map(|id| &bindings[id.0].name);
+        let declarations = Vec::from_iter(declarations);
         let uses = others.iter().flat_map(|id| &bindings[id.0].distant_uses);
-        let names = Vec::from_iter(declarations.chain(uses));
-        let (span, names) = (names[0].span(), paired(&names));
-        let uses = quote_spanned!(span=> __rt::shadows(#names););
+        let ask = |names: &[&Ident]| {
+            let (span, names) = (names.first()?.span(), paired(names));
+            Some(quote_spanned!(span=> __rt::shadows(#names);))
+        };
+        let uses = TokenStream::from_iter(
+            ask(&declarations).into_iter().chain(uses.filter_map(|it| ask(&[it]))),
+        );
         let first = &bindings[first.0].name;
+        // The user may have forbidden the lint, so it is allowed only where it would be drawn.
+        let text = first.to_string();
+        let style = (text.contains(char::is_uppercase) || text.contains("__"))
+            .then(|| quote!(nonstandard_style,));
         // A name of another hygiene finds the function, and not the variable.
         quote! {
-            #[allow(unused, nonstandard_style, clippy::all, clippy::pedantic)]
-            const _: () = { fn #first() -> bool { false } let #first = (); #uses };
+            #[allow(#style clippy::all, clippy::pedantic)]
+            const _: () = { fn #first() -> bool { false } let _ = #first; let #first = (); #uses };
         }
     };
     others.into_iter().map(check).collect()

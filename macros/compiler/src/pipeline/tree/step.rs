@@ -171,8 +171,10 @@ pub enum Argument {
     Value {
         value: Expr,
         is_plain: bool,
-        /// It is a variable that cannot change, so it stays in place though later arguments run code.
+        /// It is a variable that cannot change, and stays in place so that later arguments can use it too.
         is_late: bool,
+        /// It may be a reference that Rust coerces, perhaps through a user's `Deref`.
+        may_be_coerced: bool,
     },
 }
 

@@ -1,0 +1,205 @@
+//! A step's operands are coerced and dropped when those of a plain call are.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use gpu_pipeline::{InOut, Launch};
+
+use crate::common::*;
+
+thread_local!(static TRACE: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) });
+
+fn note(event: &'static str) -> u32 {
+    TRACE.with_borrow_mut(|trace| trace.push(event));
+    0
+}
+
+fn trace() -> String {
+    TRACE.take().join(" ")
+}
+
+/// Notes its name when it is dropped.
+struct Loud(&'static str);
+
+impl Loud {
+    fn zero(&self) -> u32 {
+        0
+    }
+}
+
+impl Drop for Loud {
+    fn drop(&mut self) {
+        note(self.0);
+    }
+}
+
+/// Notes each coercion.
+struct Boxed(u32);
+
+impl Deref for Boxed {
+    type Target = u32;
+
+    fn deref(&self) -> &u32 {
+        note("deref");
+        &self.0
+    }
+}
+
+type Map = HashMap<u32, Device<u32>>;
+
+fn map(gpu: &Gpu) -> Result<Map> {
+    Ok(HashMap::from([(0, gpu.zeros(1)?)]))
+}
+
+fn call<A, B>(_: &Gpu, _: A, _: B) -> Result<u32> {
+    Ok(note("call"))
+}
+
+#[test]
+fn temporaries_of_a_step_with_a_lookup_last_for_the_statement() -> Result<()> {
+    fn owner(_: &Device<u32>, gpu: Gpu) -> (Device<u32>, Loud) {
+        (gpu.zeros(1).unwrap(), Loud("owner"))
+    }
+
+    fn replace<T>(_: &Gpu, _: T, _: u32) -> Result<Loud> {
+        Ok(Loud("new"))
+    }
+
+    #[gpu_pipeline]
+    fn steps(gpu: &Gpu, map: &Map, other: Gpu) -> Result<(u32, u32)> {
+        let s = gpu.stream();
+        let (_, _) =
+            (s.run(call(gpu, &map[&Loud("key").zero()], Loud("value").zero())), note("next"));
+        assert_eq!(trace(), "call next value key");
+        let [_, _] =
+            [s.run(call(gpu, &map[&Loud("a").zero()], &map[&Loud("b").zero()])), note("next")];
+        assert_eq!(trace(), "call next b a");
+        let (_, _) = (s.run(call(gpu, &owner(&map[&0], other).0, 0)), note("next"));
+        assert_eq!(trace(), "call next owner");
+        let mut _kept = Loud("old");
+        _kept = s.run(replace(gpu, &map[&0], Loud("value").zero()));
+        assert_eq!(trace(), "old value");
+        Ok((s.run(call(gpu, &map[&0], Loud("value").zero())), note("next")))
+    }
+
+    let gpu = Gpu::new()?;
+    steps(&gpu, &map(&gpu)?, gpu.clone())?;
+    assert_eq!(trace(), "call next value new");
+    Ok(())
+}
+
+#[test]
+fn temporaries_of_a_step_on_a_new_stream_last_for_the_statement() -> Result<()> {
+    #[gpu_pipeline]
+    fn step(gpu: &Gpu, x: &Device<u32>) -> Result<()> {
+        let (_, _) = (gpu.stream().run(call(gpu, &x, Loud("value").zero())), note("next"));
+        Ok(())
+    }
+
+    let gpu = Gpu::new()?;
+    step(&gpu, &gpu.zeros(1)?)?;
+    assert_eq!(trace(), "call next value");
+    Ok(())
+}
+
+#[test]
+fn temporaries_of_an_extension_last_for_the_statement() -> Result<()> {
+    #[gpu_pipeline]
+    fn grow(gpu: &Gpu, list: &mut Vec<Device<u32>>) -> Result<()> {
+        let _ = (list.extend((Loud("start").zero()..2).map(|_| gpu.zeros(1))), note("next"));
+        Ok(())
+    }
+
+    let mut list = Vec::new();
+    grow(&Gpu::new()?, &mut list)?;
+    assert_eq!((list.len(), trace().as_str()), (2, "next start"));
+    Ok(())
+}
+
+#[test]
+fn a_lookup_that_leaves_drops_the_arguments_before_it() -> Result<()> {
+    fn find(map: &Map, key: u32) -> Result<&Device<u32>> {
+        map.get(&key).ok_or_else(|| Gpu::cpu().zeros::<u32>(usize::MAX).unwrap_err())
+    }
+
+    fn count(_: &Gpu, calls: &mut u32, _: Loud, _: &Device<u32>) -> Result<()> {
+        *calls += 1;
+        Ok(())
+    }
+
+    #[gpu_pipeline]
+    fn step(gpu: &Gpu, map: &Map, key: u32) -> Result<u32> {
+        let (s, mut calls) = (gpu.stream(), 0);
+        let (argument, _local, counter) = (Loud("argument"), Loud("local"), &mut calls);
+        s.run(count(gpu, counter, argument, &find(map, key)?));
+        Ok(*counter)
+    }
+
+    let gpu = Gpu::new()?;
+    for (key, calls) in [(0, Some(1)), (1, None)] {
+        assert_eq!(step(&gpu, &map(&gpu)?, key).ok(), calls);
+        assert_eq!(trace(), "argument local");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_argument_is_coerced_before_the_next_is_evaluated() -> Result<()> {
+    struct Layer;
+
+    impl Layer {
+        fn add(&self, _: &Gpu, a: &u32, b: u32) -> Result<u32> {
+            Ok(a + b)
+        }
+    }
+
+    fn add<T: From<u32>>(_: &Gpu, a: &u32, b: u32) -> Result<T> {
+        Ok(T::from(a + b))
+    }
+
+    fn wrapper<'a>(x: InOut<'a, u32>, a: &u32, b: u32) -> Launch<'a> {
+        bump(x, a + b)
+    }
+
+    #[gpu_pipeline]
+    fn steps(gpu: &Gpu, layer: &Layer, boxed: &Boxed, x: &mut Device<u32>) -> Result<u64> {
+        let (s, pair) = (gpu.stream(), (boxed, 0));
+        let first: u64 = s.run(add(gpu, boxed, note("later")));
+        let second = s.run(layer.add(gpu, std::convert::identity(boxed), note("later")));
+        s.launch(wrapper(&mut x, pair.0, note("later")), 1);
+        Ok(first + u64::from(second))
+    }
+
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(1)?;
+    assert_eq!((steps(&gpu, &Layer, &Boxed(3), &mut x)?, x.to_vec()?), (6, vec![3]));
+    assert_eq!(trace(), "deref later deref later deref later");
+    Ok(())
+}
+
+#[test]
+fn a_later_argument_can_read_what_an_earlier_one_borrows() -> Result<()> {
+    fn push(_: &Gpu, list: &mut Vec<usize>, len: usize) -> Result<()> {
+        list.push(len);
+        Ok(())
+    }
+
+    fn named(_: &Gpu, name: &str, _: &Device<u32>) -> Result<usize> {
+        Ok(name.len())
+    }
+
+    #[gpu_pipeline]
+    fn steps(gpu: &Gpu, map: &Map, list: &mut Vec<usize>) -> Result<()> {
+        let (s, name) = (gpu.stream(), &String::from("two"));
+        s.run(push(gpu, list, list.len()));
+        let len = s.run(named(gpu, name, &map[&0]));
+        s.run(push(gpu, list, len + note("later") as usize));
+        Ok(())
+    }
+
+    let (gpu, mut list) = (Gpu::new()?, Vec::new());
+    steps(&gpu, &map(&gpu)?, &mut list)?;
+    assert_eq!(list, [0, 3]);
+    Ok(())
+}

@@ -93,11 +93,11 @@ impl Quiet<&String, &str> for No {}
 #[diagnostic::do_not_recommend]
 impl Quiet<&PathBuf, &Path> for No {}
 
-/// Requires a [`Quiet`] coercion.
+/// Requires a [`Quiet`] coercion. The answer comes last, or rustc would infer the types from it.
 pub fn is_quiet<Verdict: Quiet<Given, Taken>, T: ?Sized, Rule, Given, Taken>(
-    _: Answer<Verdict, T>,
-    _: Probe<Rule, Given>,
     _: TypeOf<Taken>,
+    _: Probe<Rule, Given>,
+    _: Answer<Verdict, T>,
 ) {
 }
 
@@ -108,7 +108,7 @@ macro_rules! check_coercion {
     ($variable:expr, $taken:expr) => {
         $crate::__private::types! {
             let probe = || $crate::__private::Parameter::probe(&$variable);
-            $crate::__private::is_quiet(probe().peel().peel().peel().sliced().has_fields(), probe(), $taken);
+            $crate::__private::is_quiet($taken, probe(), probe().peel().peel().peel().sliced().has_fields());
         }
     };
 }

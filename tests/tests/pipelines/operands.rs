@@ -177,6 +177,33 @@ fn a_users_method_that_is_spelt_like_a_numbers_runs_on_every_trip() -> Result<()
 }
 
 #[test]
+fn a_trait_for_integers_leaves_typed_indices_and_other_numbers_alone() -> Result<()> {
+    trait Seven {
+        fn pow(self, by: u32) -> Self;
+    }
+
+    impl Seven for usize {
+        fn pow(self, _: u32) -> usize {
+            7
+        }
+    }
+
+    #[gpu_pipeline]
+    fn set(gpu: &Gpu, list: &mut [Device<u32>]) -> Result<usize> {
+        let (s, open) = (gpu.stream(), 3);
+        for i in 0..list.len() {
+            s.fill(&mut list[i], (i + 2).pow(2) as u32);
+        }
+        Ok(open.pow(2))
+    }
+
+    let gpu = Gpu::new()?;
+    let mut list = [gpu.zeros(1)?];
+    assert_eq!((set(&gpu, &mut list)?, list[0].to_vec()?), (7, vec![4]));
+    Ok(())
+}
+
+#[test]
 fn a_parameter_with_a_field_has_its_own_index() -> Result<()> {
     struct Reversed([Device<u32>; 2]);
 

@@ -179,6 +179,25 @@ fn an_argument_is_coerced_before_the_next_is_evaluated() -> Result<()> {
 }
 
 #[test]
+fn a_closure_after_a_coerced_argument_keeps_its_signature() -> Result<()> {
+    struct Layer;
+
+    impl Layer {
+        fn apply(&self, _: &Gpu, a: &u32, b: u32, f: impl Fn(u32) -> u32) -> Result<u32> {
+            Ok(f(a + b))
+        }
+    }
+
+    #[gpu_pipeline]
+    fn step(gpu: &Gpu, layer: &Layer, boxed: &Boxed) -> Result<u32> {
+        Ok(gpu.stream().run(layer.apply(gpu, boxed, note("later"), |sum| sum.pow(2))))
+    }
+
+    assert_eq!((step(&Gpu::new()?, &Layer, &Boxed(3))?, trace().as_str()), (9, "deref later"));
+    Ok(())
+}
+
+#[test]
 fn a_later_argument_can_read_what_an_earlier_one_borrows() -> Result<()> {
     fn push(_: &Gpu, list: &mut Vec<usize>, len: usize) -> Result<()> {
         list.push(len);

@@ -38,7 +38,7 @@ pub struct Binding {
     pub is_conditional: bool,
     /// How often the source names it, its declaration included.
     pub mentions: usize,
-    /// The uses of it that may have another hygiene, since it or they are written outside the body.
+    /// The uses of it that may have another hygiene, since it or they are written outside the function.
     pub distant_uses: Vec<Ident>,
     /// The macro has declared it, for this expression of the user's.
     pub stands_for: Option<String>,

@@ -1,6 +1,7 @@
 //! Follows Rust's scopes, to tag each use of a variable with the variable that it means.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use proc_macro2::{Ident, LineColumn, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
@@ -25,9 +26,7 @@ pub struct Resolution {
 
 /// Tags the variables of `function`.
 pub fn resolve(function: &mut ItemFn) -> Resolution {
-    let braces = function.block.brace_token.span.join();
-    let body = Some((braces.file(), braces.start()..braces.end()));
-    let mut resolver = Resolver { body, ..Resolver::default() };
+    let mut resolver = Resolver { text: Some(own_text(function)), ..Resolver::default() };
     for input in &mut function.sig.inputs {
         match input {
             FnArg::Receiver(receiver) => {
@@ -48,17 +47,29 @@ pub fn resolve(function: &mut ItemFn) -> Resolution {
     }
 }
 
+/// A file, and a stretch of it whose words all have one hygiene. That is the body, with the parameters if
+/// it is written straight after them, since a macro may get one from its caller and not the other.
+fn own_text(function: &ItemFn) -> (String, Range<LineColumn>) {
+    let (parameters, body) =
+        (function.sig.paren_token.span.join(), function.block.brace_token.span.join());
+    let output = function.sig.output.to_token_stream().into_iter().map(|it| it.span());
+    let spans = Vec::from_iter([parameters].into_iter().chain(output).chain([body]));
+    let is_joined = spans.windows(2).all(|pair| {
+        let (end, start) = (pair[0].end(), pair[1].start());
+        end.line == start.line && end.column.abs_diff(start.column) <= 1
+    });
+    (body.file(), if is_joined { parameters } else { body }.start()..body.end())
+}
+
 #[derive(Default)]
 struct Resolver {
     bindings: Vec<Binding>,
     captures: Vec<Vec<BindingId>>,
     /// For each name, the variables in scope that have it, innermost last.
     visible: FxHashMap<String, Vec<BindingId>>,
-    /// The file that the body's braces are written in, and where. What is written between them has
-    /// one hygiene.
-    body: Option<(String, std::ops::Range<LineColumn>)>,
-    /// The variables that are declared elsewhere, as parameters or by a macro's caller, and have no
-    /// use between those braces so far.
+    /// See [`own_text`].
+    text: Option<(String, Range<LineColumn>)>,
+    /// The variables that are declared outside that text, and have no use in it so far.
     distant: BTreeSet<BindingId>,
     /// The names of the variables in scope, in order.
     declared: Vec<String>,
@@ -79,7 +90,7 @@ impl Resolver {
 
     fn is_distant(&self, name: &Ident) -> bool {
         let span = name.span();
-        self.body
+        self.text
             .as_ref()
             .is_none_or(|(file, range)| !range.contains(&span.start()) || span.file() != *file)
     }
@@ -120,7 +131,7 @@ impl Resolver {
     fn tag(&mut self, ident: &mut Ident) {
         let name = untagged(ident);
         if let Some(id) = self.lookup(&name) {
-            // One use between the braces answers for them all.
+            // One use in the function's own text answers for them all.
             if name != "self" && (self.is_distant(ident) || self.distant.remove(&id)) {
                 let mut written = self.bindings[id.0].name.clone();
                 written.set_span(ident.span());

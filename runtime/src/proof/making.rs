@@ -41,7 +41,26 @@ pub fn until_failure<T>(
     results: impl Iterator<Item = Result<T>>,
     failure: &mut Result<()>,
 ) -> impl Iterator<Item = T> {
-    results.map_while(|result| result.map_err(|error| *failure = Err(error)).ok()).fuse()
+    UntilFailure { results, failure }
+}
+
+struct UntilFailure<'f, I> {
+    results: I,
+    failure: &'f mut Result<()>,
+}
+
+impl<T, I: Iterator<Item = Result<T>>> Iterator for UntilFailure<'_, I> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.failure.as_ref().ok()?;
+        self.results.next()?.map_err(|error| *self.failure = Err(error)).ok()
+    }
+
+    /// It is that of the user's iterator, which knows of no failure to come.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        if self.failure.is_ok() { self.results.size_hint() } else { (0, Some(0)) }
+    }
 }
 
 /// The traits with the methods, which an expansion imports.
@@ -54,7 +73,9 @@ pub trait CheckedIterator<T>: Iterator<Item = Result<T>> + Sized {
     where
         Self: StandardMap,
     {
-        self.collect()
+        let mut failure = Ok(());
+        let collected = until_failure(self, &mut failure).collect();
+        failure.map(|()| collected)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod alike;
 mod basics;
+mod callees;
 mod common;
 mod composing;
 mod control;

@@ -109,7 +109,8 @@ fn after_a_sizeless_range(
     (i, j): (usize, usize),
 ) -> Result<()> {
     let (a, b) = (gpu.stream(), gpu.stream());
-    a.fill(&mut nothing[i..j], ());
+    let unit = ();
+    a.fill(&mut nothing[i..j], unit);
     a.fill(&mut x[..i], 1);
     b.fill(&mut x[j..], 2);
     Ok(())

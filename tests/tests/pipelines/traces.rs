@@ -222,3 +222,87 @@ fn a_later_argument_can_read_what_an_earlier_one_borrows() -> Result<()> {
     assert_eq!(list, [0, 3]);
     Ok(())
 }
+
+fn three<A, B, C>(_: &Gpu, _: A, _: B, _: C) -> Result<()> {
+    Ok(())
+}
+
+fn four<A, B, C, D>(_: &Gpu, _: A, _: B, _: C, _: D) -> Result<()> {
+    Ok(())
+}
+
+#[test]
+fn operands_are_dropped_last_first_when_a_later_one_leaves() -> Result<()> {
+    #[gpu_pipeline]
+    fn leave(gpu: &Gpu, list: &[Device<u32>], stop: Option<u32>) -> Result<()> {
+        let s = gpu.stream();
+        for _ in 0..1 {
+            s.run(four(
+                gpu,
+                Loud("a"),
+                Loud("b"),
+                &list[0],
+                if stop.is_some() { break } else { 0 },
+            ));
+        }
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    leave(&gpu, &[gpu.zeros(1)?], Some(0))?;
+    assert_eq!(trace(), "b a");
+    Ok(())
+}
+
+#[test]
+fn a_moved_operand_is_dropped_first_when_a_lookup_panics() -> Result<()> {
+    #[gpu_pipeline]
+    fn miss(gpu: &Gpu, map: &Map) -> Result<()> {
+        let s = gpu.stream();
+        let moved = Loud("moved");
+        let _local = Loud("local");
+        s.run(three(gpu, moved, 0, &map[&1]));
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    let map = map(&gpu)?;
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| miss(&gpu, &map))).is_err());
+    assert_eq!(trace(), "moved local");
+    Ok(())
+}
+
+#[test]
+fn a_bad_range_stops_a_step_before_a_method_that_looks_harmless() -> Result<()> {
+    struct Table;
+    impl Table {
+        fn get(&self, _: usize) -> u32 {
+            note("get")
+        }
+    }
+    #[gpu_pipeline]
+    fn fill(gpu: &Gpu, x: &mut Device<u32>, end: usize, value: &Table) -> Result<()> {
+        let s = gpu.stream();
+        s.fill(&mut x[..end], value.get(0));
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    assert!(fill(&gpu, &mut gpu.zeros(1)?, 2, &Table).is_err());
+    assert_eq!(trace(), "");
+    Ok(())
+}
+
+#[test]
+fn a_collection_of_new_buffers_is_told_their_number() -> Result<()> {
+    struct Hint(usize);
+    impl<T> FromIterator<T> for Hint {
+        fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+            Self(items.into_iter().size_hint().0)
+        }
+    }
+    #[gpu_pipeline]
+    fn hint(gpu: &Gpu) -> Result<usize> {
+        let hint: Hint = (0..5).map(|_| gpu.zeros::<u32>(1)).collect();
+        Ok(hint.0)
+    }
+    assert_eq!(hint(&Gpu::new()?)?, 5);
+    Ok(())
+}

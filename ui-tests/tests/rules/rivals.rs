@@ -223,4 +223,36 @@ fn buffers_from_a_users_map(gpu: &Gpu) -> Result<Vec<D>> {
     Ok(all)
 }
 
+#[derive(Clone, Copy)]
+struct Count(u32);
+
+impl Count {
+    fn show(self, _: &Gpu, _: u32) -> Result<u32> {
+        Ok(self.0)
+    }
+}
+
+#[gpu_pipeline]
+fn changed_receiver(gpu: &Gpu, mut count: Count) -> Result<u32> {
+    let s = gpu.stream();
+    let shown = s.run(count.show(gpu, std::mem::replace(&mut count.0, 1))); //-
+    //+ let (copy, old) = (count, std::mem::replace(&mut count.0, 1));
+    //+ let shown = s.run(copy.show(gpu, old));
+    Ok(shown)
+}
+
+fn same(_: &Gpu, value: u32) -> Result<u32> {
+    Ok(value)
+}
+
+#[gpu_pipeline]
+fn steps_within_steps(gpu: &Gpu) -> Result<u32> {
+    let s = gpu.stream();
+    let one = s.run(same(gpu, s.run(same(gpu, s.run(same(gpu, s.run(same(gpu, s.run(same(gpu,
+        s.run(same(gpu, 1)) //-
+        //+ 1
+    ))))))))));
+    Ok(one)
+}
+
 fn main() {}

@@ -18,8 +18,10 @@ use syn::{Block, Expr, ExprMethodCall};
 use super::facts::Facts;
 
 use super::facts::segment::Segment;
-use super::syntax::form::{Verb, any_part, has_macro, is_constructor, may_leave};
-use super::syntax::names::{Binding, BindingId, TAG, bare, binding_of, hide, mentions, variable};
+use super::syntax::form::{Verb, any_part, has_macro, is_constructor};
+use super::syntax::names::{
+    Binding, BindingId, TAG, bare, binding_of, hide, may_change, mentions, variable,
+};
 use super::syntax::path::{Mark, Path, may_overlap, unmarked};
 use super::syntax::text::{Extent, text};
 
@@ -35,11 +37,6 @@ pub fn name_operands(body: &mut Block, facts: &Facts, bindings: &mut Vec<Binding
         Namer { facts, bindings, structs: structs.0, has_marked: false, is_in_segment: false };
     namer.visit_block_mut(body);
     namer.has_marked || bindings.len() > known
-}
-
-/// Borrows a place in a form that the proof does not take for a visible borrow.
-fn untraced(place: &Expr, mutability: Option<syn::Token![mut]>) -> Expr {
-    syn::parse_quote!(__rt::first(&#mutability #place, ()))
 }
 
 /// An operand's place, if it has an index.
@@ -98,11 +95,21 @@ impl Namer<'_> {
             mentions: 2,
             distant_uses: Vec::new(),
             stands_for: Some(text(expr)),
+            borrows_place: false,
             overtakes: Vec::new(),
         });
         let name = self.bindings[id.0].tagged(id);
         let value = std::mem::replace(expr, syn::parse_quote!(#name));
         (name, value)
+    }
+
+    /// The value of a new variable that borrows a place, in a form that the proof does not take for a
+    /// visible borrow.
+    fn borrow(&mut self, name: &Ident, place: &Expr, mutability: Option<syn::Token![mut]>) -> Expr {
+        if let Some(id) = binding_of(name) {
+            self.bindings[id.0].borrows_place = true;
+        }
+        syn::parse_quote!(__rt::first(&#mutability #place, ()))
     }
 
     /// The part of a place that finds a buffer, where the proof cannot follow it.
@@ -164,7 +171,7 @@ impl Namer<'_> {
                 // Only a place behind a pointer can come to mean other memory while it is borrowed.
                 let is_direct = self.facts.segments(&path).len() <= 1
                     || self.facts.reference(path.base) == Some(false);
-                let is_fixed = is_direct && !self.bindings[path.base.0].changeable;
+                let is_fixed = is_direct && !may_change(self.bindings, path.base);
                 (is_fixed || !self.meets(&path, lookup) && !has_macro(lookup))
                     && path.indices().all(|it| self.is_steady(it, lookup))
             }
@@ -172,12 +179,11 @@ impl Namer<'_> {
         }
     }
 
-    /// Whether an operand may be a variable that is moved, and so is dropped at once if `lookup` leaves.
-    fn may_be_dropped(&self, operand: &Expr, lookup: &Expr) -> bool {
+    /// Whether an operand may be a variable that is moved, and so is dropped at once if a lookup leaves or panics.
+    fn may_be_dropped(&self, operand: &Expr) -> bool {
         variable(operand).is_some_and(|id| self.facts.reference(id).is_none())
             && self.facts.gpu(operand).is_none()
             && !self.facts.seems_number(operand)
-            && may_leave(lookup)
     }
 
     /// Whether a value, or an index, is the same before and after `lookup`.
@@ -188,7 +194,7 @@ impl Namer<'_> {
                 it.start.iter().chain(&it.end).all(|end| self.is_steady(end, lookup))
             }
             (_, Some(path)) if path.indices().next().is_none() => {
-                let is_fixed = path.hops.is_empty() && !self.bindings[path.base.0].changeable;
+                let is_fixed = path.hops.is_empty() && !may_change(self.bindings, path.base);
                 // A field may be behind a user's `Deref`, and any lookup may run a user's code.
                 let is_apart = path.hops.is_empty();
                 is_fixed || is_apart && !mentions(lookup).contains(&path.base) && !has_macro(lookup)
@@ -235,7 +241,8 @@ impl Namer<'_> {
         let ((name, value), mutability) = (self.replace(place), mark.mutability);
         let is_reference = variable(&value).is_some_and(|id| self.facts.reference(id).is_some());
         let value = if is_reference { syn::parse_quote!(*#value) } else { value };
-        named.insert(0, (name, untraced(&value, mutability)));
+        let value = self.borrow(&name, &value, mutability);
+        named.insert(0, (name, value));
         Some(named)
     }
 
@@ -306,9 +313,8 @@ impl Namer<'_> {
             let (mut later, mut early) = (vec![lookup.clone()], Vec::new());
             for (old, is_receiver) in earlier.iter().rev() {
                 let written = if *is_receiver { syn::parse_quote!(&#old) } else { (**old).clone() };
-                let is_early = later
-                    .iter()
-                    .any(|it| !self.can_wait(&written, it) || self.may_be_dropped(&written, it));
+                let is_early = self.may_be_dropped(&written)
+                    || later.iter().any(|it| !self.can_wait(&written, it));
                 early.push(is_early.then(|| later.clone()));
                 later.extend(is_early.then_some(written));
             }
@@ -319,11 +325,13 @@ impl Namer<'_> {
             let mut overtaken = Vec::from_iter(indexed(&heads[0]));
             for ((old, is_receiver), later) in earlier.iter_mut().zip(early.into_iter().rev()) {
                 if let Some(later) = later {
+                    let mut new = old.clone();
                     let Some(parts) =
-                        (!*is_receiver).then(|| self.name_early(old, &later)).flatten()
+                        (!*is_receiver).then(|| self.name_early(&mut new, &later)).flatten()
                     else {
                         return named;
                     };
+                    **old = new;
                     self.overtake(&parts[0].0, &mut overtaken);
                     named.extend(parts);
                 }
@@ -334,7 +342,8 @@ impl Namer<'_> {
             let (name, value) = self.replace(lookup);
             self.overtake(&name, &mut overtaken);
             let is_place = matches!(value, Expr::Index(_));
-            named.push((name, if is_place { untraced(&value, mutability) } else { value }));
+            let value = if is_place { self.borrow(&name, &value, mutability) } else { value };
+            named.push((name, value));
         }
         named
     }

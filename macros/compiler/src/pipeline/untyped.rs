@@ -63,7 +63,12 @@ impl Typed {
             Expr::Cast(it) => is_complete(&it.ty),
             Expr::Path(path) => match variable(expr) {
                 Some(id) => self.0.contains(&id),
-                None => matches!(Term::of(expr), Term::Constant(_)) && !path.path.is_ident("None"),
+                // A variant, such as `None`, may be of a generic type.
+                None => {
+                    let name = path.path.segments.last().map(|it| it.ident.to_string());
+                    matches!(Term::of(expr), Term::Constant(_))
+                        && name.is_some_and(|it| !it.contains(char::is_lowercase))
+                }
             },
             Expr::Field(it) => self.is_typed(&it.base),
             Expr::Index(it) => self.is_typed(&it.expr),

@@ -186,6 +186,8 @@ struct Within {
     guarded_test: bool,
     /// The recording of such a body, this function's or a caller's, may get this far.
     guarded: bool,
+    /// The arguments of this many steps.
+    steps: u8,
     /// An expression that the function returns.
     result: bool,
     /// Host code under `#[cfg]`, whose fields may not exist.

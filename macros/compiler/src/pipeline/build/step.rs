@@ -1,6 +1,6 @@
 //! Commands, and among them the steps: copies, fills, launches, calls, tests and other pipelines.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 use syn::spanned::Spanned;
@@ -12,13 +12,16 @@ use crate::pipeline::facts::callee::Callee;
 use crate::pipeline::facts::effort::{command_parts, is_slight};
 use crate::pipeline::report::Code;
 use crate::pipeline::syntax::form::{self, Command, Receiver, Verb};
-use crate::pipeline::syntax::names::{bare, mentions, placed, private, variable};
+use crate::pipeline::syntax::names::{bare, callee_of, may_change, mentions, placed, variable};
 use crate::pipeline::syntax::path::{self, Mark, Path};
 use crate::pipeline::syntax::text::{expr_text, text};
 use crate::pipeline::tree::{
     self, Argument, ArgumentId, Buffer, Checked, Condition, Gpu, Hop, Method, Place, Range, Role,
     Rule, Step, StepId, Template,
 };
+
+/// The expansion may have two copies of a step's indices, so its size doubles with each step within one.
+const MOST_NESTED_STEPS: u8 = 5;
 
 /// What a step requires of a buffer's side.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,7 +131,7 @@ impl Builder<'_> {
             (Verb::Timestamp, _) => tree::Command::Timestamp(method, self.stream(command)?),
             // The proof cannot follow what host code does with it, so it must hold zeros.
             (Verb::Alloc, _) => tree::Command::Make(
-                Method { name: syn::Ident::new("zeros", method.name.span()), ..method },
+                Method { name: Ident::new("zeros", method.name.span()), ..method },
                 self.receiver_gpu(command)?,
                 tree::Expr::Host(self.host(argument())),
             ),
@@ -150,6 +153,12 @@ impl Builder<'_> {
 
     pub(super) fn step(&mut self, command: Command) -> Result<Step, usize> {
         self.validate(command)?;
+        if self.here.within.steps == MOST_NESTED_STEPS {
+            let message = format!(
+                "this step is in the arguments of {MOST_NESTED_STEPS} others; bind its result with `let` first"
+            );
+            return Err(self.refuse(Code::Unsupported, command.call, message));
+        }
         let stream = match command.receiver {
             Receiver::Gpu(_) => None,
             _ => Some(self.stream(command)?),
@@ -178,11 +187,14 @@ impl Builder<'_> {
             must_be_recorded: self.here.within.guarded_test && self.here.within.graph,
         };
         self.counts.steps += 1;
-        (step.action, step.code.0) = match command.verb {
-            Verb::Run => self.run(command, &mut step)?,
-            Verb::Launch | Verb::Call => self.launch(command, &mut step)?,
-            _ => self.transfer(command, &mut step.arguments),
+        self.here.within.steps += 1;
+        let built = match command.verb {
+            Verb::Run => self.run(command, &mut step),
+            Verb::Launch | Verb::Call => self.launch(command, &mut step),
+            _ => Ok(self.transfer(command, &mut step.arguments)),
         };
+        self.here.within.steps -= 1;
+        (step.action, step.code.0) = built?;
         Ok(step)
     }
 
@@ -266,12 +278,13 @@ impl Builder<'_> {
         let argument = &command.call.args[0];
         let is_ours = |id| self.holds_buffers(id) || self.facts.handles.contains_key(&id);
         // The function is read after the arguments, and Rust reads it before them.
-        let may_change = |id| {
+        let may_be_changed = |id| {
             let named = mentions(command.call).into_iter().filter(|it| *it == id).count();
-            self.is_changeable(id) && (named > 1 || command.call.args.iter().any(form::has_macro))
+            may_change(self.bindings, id)
+                && (named > 1 || command.call.args.iter().any(form::has_macro))
         };
         match bare(argument) {
-            Expr::Call(call) if variable(&call.func).is_some_and(may_change) => {
+            Expr::Call(call) if variable(&call.func).is_some_and(may_be_changed) => {
                 let message =
                     "the arguments could change this function; compute them with `let` first";
                 Err(self.refuse(Code::Unsupported, &call.func, message))
@@ -335,10 +348,10 @@ impl Builder<'_> {
                     // A closure may have captured some.
                     step.has_unseen_buffers |= variable(&call.func).is_some();
                 }
-                let head = step
-                    .callee
-                    .as_ref()
-                    .map_or(call.func.to_token_stream(), |_| private("callee").into_token_stream());
+                let head = match step.callee {
+                    Some(_) => callee_of(&call.func).into_token_stream(),
+                    None => call.func.to_token_stream(),
+                };
                 (text(&call.func), head, &call.args, call.paren_token)
             }
         };
@@ -375,7 +388,7 @@ impl Builder<'_> {
                 let may_be_left = later().any(form::may_leave);
                 let is_late = may_stay
                     && variable(argument).is_some_and(|id| {
-                        !self.is_changeable(id)
+                        !may_change(self.bindings, id)
                             && later().any(|it| mentions(it).contains(&id))
                             && (!may_be_left || self.facts.reference(id).is_some())
                     });
@@ -435,8 +448,11 @@ impl Builder<'_> {
         let is_hop = |hop: &&Hop| matches!(hop, Hop::Field(_) | Hop::Element(..));
         let start = place.shape.len().saturating_sub(place.hops.iter().filter(is_hop).count());
         let changed = self.changed_depth(place.root, &place.shape);
+        // A method may take a copy of its receiver, which Rust reads before the arguments.
+        let all_fields = (role == Role::Receiver).then_some(place.hops.len());
         Buffer {
-            held_fields: changed.map(|depth| depth.saturating_sub(start)),
+            held_fields: changed.map(|depth| depth.saturating_sub(start)).or(all_fields),
+            is_variable: variable(written).is_some(),
             id: ArgumentId(self.counts.arguments - 1),
             mode,
             span: match written {

@@ -130,7 +130,7 @@ impl Emitter<'_> {
     /// An argument that the step takes by value.
     pub(super) fn taken(&self, code: &TokenStream) -> TokenStream {
         match lone_variable(code).filter(|id| self.is_named(*id)).map(kept) {
-            Some(kept) => quote_spanned!(hide(Extent::of(code).start)=> __rt::Kept::take(#kept)),
+            Some(kept) => quote_spanned!(hide(Extent::of(code).start)=> #kept.take()),
             None => code.clone(),
         }
     }

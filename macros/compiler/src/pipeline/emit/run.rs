@@ -11,9 +11,9 @@ use crate::order::ir::Mode;
 use crate::order::report::Proviso;
 use crate::pipeline::companion;
 use crate::pipeline::facts::callee::Callee;
-use crate::pipeline::syntax::names::{hide, placed, private};
+use crate::pipeline::syntax::names::{callee_of, hide, placed, private};
 use crate::pipeline::syntax::text::Extent;
-use crate::pipeline::tree::{Buffer, Role, Rule, Step};
+use crate::pipeline::tree::{Buffer, Place, Role, Rule, Step};
 
 impl Emitter<'_> {
     /// An argument of `run`, or what its method is called on. `windows` gets the variable that holds
@@ -34,7 +34,10 @@ impl Emitter<'_> {
         }
         lends.extend(self.provisos(buffer, &quote!(__rt::side_of!(#rule, #whole))));
         let Role::Reference(position) = buffer.role else {
-            let place = written.native();
+            let place = self.as_written(buffer).unwrap_or_else(|| written.native());
+            // Rust looks for the method from the type of a reference, and not of what it points to.
+            let is_reference = buffer.place.is_reference && buffer.is_variable;
+            let place = if is_reference { buffer.place.name.to_token_stream() } else { place };
             // Through `&`, rustc refuses any write.
             return if buffer.mode == Mode::Read {
                 quote_spanned!(hide(span)=> (*&#place))
@@ -49,7 +52,12 @@ impl Emitter<'_> {
             );
         }
 
-        let (mut reference, text) = (borrow(buffer, written), Literal::string(&buffer.place.text));
+        let mut reference = match self.as_written(buffer) {
+            Some(operand) if buffer.mode == Mode::Read => quote_spanned!(hide(span)=> &#operand),
+            Some(operand) => quote_spanned!(hide(span)=> &mut #operand),
+            None => borrow(buffer, written),
+        };
+        let text = Literal::string(&buffer.place.text);
         let part = if buffer.mode == Mode::Read { "part" } else { "part_mut" };
         for range in &written.ranges {
             let (window, name) = (self.fresh_name("window"), self.fresh_name("range"));
@@ -77,6 +85,14 @@ impl Emitter<'_> {
         }
         name.into_token_stream()
     }
+
+    /// An operand that `naming` has given a variable, with the type that it had in place.
+    fn as_written(&self, buffer: &Buffer) -> Option<TokenStream> {
+        let Place { base, name, hops, .. } = &buffer.place;
+        let star = self.bindings[base.0].borrows_place.then(|| quote!(*));
+        (self.is_named(*base) && hops.is_empty())
+            .then(|| quote_spanned!(hide(buffer.span)=> (#star #name)))
+    }
 }
 
 /// rustc cannot tell two elements of one list apart, so `run` frees them from their borrow. The proof
@@ -92,7 +108,7 @@ pub(super) fn may_run(step: &Step, places: &[(usize, &Buffer, Written)]) -> Toke
     let check = |is_inert: &TokenStream| quote_spanned!(callee_span(step)=> __rt::may_go_on(#call, #is_inert)?;);
     let (companion, require, is_recordable) = match companion(step, places) {
         Some(companion) if step.callee.is_some() => {
-            let callee = private("callee");
+            let callee = callee_of(&step.callee_value);
             (companion, "require_recordable", quote!(__rt::is_recordable_function(#found, #callee)))
         }
         Some(companion) => {
@@ -164,7 +180,14 @@ fn companion(step: &Step, places: &[(usize, &Buffer, Written)]) -> Option<TokenS
                 _ => quote!(&mut),
             };
             let name = companion::name(method);
-            Some(quote!(::gpu_pipeline::check_callee!(#name, #method, #mark #typed)))
+            let check = |receiver| quote!(::gpu_pipeline::check_callee!(#name, #method, #receiver));
+            let (found, place) = (check(quote!(#mark #typed)), &receiver.place);
+            if receiver.role == Role::Receiver && receiver.is_variable && place.is_reference {
+                // A trait's method for the reference itself would come first.
+                let on_reference = check(place.name.to_token_stream());
+                return Some(quote!(__rt::second(#on_reference, #found)));
+            }
+            Some(found)
         }
         Callee::Unknown => None,
     }

@@ -36,11 +36,12 @@ impl Sequence {
     /// Adds a value that may name the earlier ones.
     fn derive(&mut self, name: &Ident, value: &TokenStream) {
         let (earlier, last) = (std::mem::take(self), private("derived"));
-        let mut names = earlier.names.clone();
-        self.values.push(earlier.around(quote!({ let #last = #value; (#(#names,)* #last,) })));
-        names.push(name.clone());
-        self.patterns.push(quote!((#(#names,)*)));
-        self.names = names;
+        self.names.clone_from(&earlier.names);
+        // If a later operand leaves, a tuple drops its first part first, and a call its last operand.
+        let backwards = Vec::from_iter(self.names.iter().rev());
+        self.values.push(earlier.around(quote!({ let #last = #value; (#last, #(#backwards,)*) })));
+        self.patterns.push(quote!((#name, #(#backwards,)*)));
+        self.names.push(name.clone());
     }
 }
 

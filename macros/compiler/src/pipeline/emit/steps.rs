@@ -17,7 +17,7 @@ use super::views::borrow;
 use super::{Emitter, followed_by, scheduled};
 use crate::order::ir::Mode;
 use crate::pipeline::syntax::form::Verb;
-use crate::pipeline::syntax::names::{BindingId, hide, placed, private};
+use crate::pipeline::syntax::names::{BindingId, callee_of, hide, placed, private};
 use crate::pipeline::syntax::text::Extent;
 use crate::pipeline::tree::{
     Argument, Buffer, Checked, Command, Events, Expr, Hop, Place, Role, Step,
@@ -162,9 +162,9 @@ impl Emitter<'_> {
                         lends.extend(quote!(__rt::first(#held, ());));
                     }
                     let written = self.buffer(buffer, &mut sequence);
-                    if step.calls_host && Some(at) < last_code {
+                    if Some(at) < last_code {
                         self.check_ranges(&buffer.place, &written, &mut sequence);
-                        if buffer.role != Role::View {
+                        if step.calls_host && buffer.role != Role::View {
                             // A user's `Deref` would run in the call, after the later arguments.
                             self.require("has_fields", &written);
                         }
@@ -175,7 +175,7 @@ impl Emitter<'_> {
             });
         }
 
-        let (callee, function) = (private("callee"), &step.callee_value);
+        let (callee, function) = (callee_of(&step.callee_value), &step.callee_value);
         if step.callee.is_some() {
             lends.extend(quote!(let #callee = &#function;));
         }
@@ -356,7 +356,8 @@ impl Emitter<'_> {
         list: &TokenStream,
         lends: &mut TokenStream,
     ) -> TokenStream {
-        let (call, callee, span) = (private("call"), private("callee"), Extent::of(function).start);
+        let (call, callee, span) =
+            (private("call"), callee_of(function), Extent::of(function).start);
         if self.alike.is_none() && !step.may_be_recorded {
             return quote!(#function #list);
         }

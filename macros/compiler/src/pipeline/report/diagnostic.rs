@@ -8,7 +8,7 @@ use quote::{format_ident, quote, quote_spanned};
 
 use super::Code;
 use super::finding::Advice;
-use crate::pipeline::syntax::names::{hide, private};
+use crate::pipeline::syntax::names::{callee_of, hide};
 use crate::pipeline::syntax::text::Extent;
 
 #[derive(Clone, Debug)]
@@ -137,7 +137,7 @@ impl Diagnostic {
     pub fn unless_promised(&self, callee: Option<&TokenStream>, position: &Literal) -> TokenStream {
         let Some(callee) = callee else { return self.always() };
         let (declaration, proved, (function, bound)) = self.parts();
-        let (name, value) = (Ident::new("Callee", self.at.start), private("callee"));
+        let (name, value) = (Ident::new("Callee", self.at.start), callee_of(callee));
 
         let check = quote_spanned!(self.at.start=> __rt::check_companion::<#name>(::core::any::type_name_of_val(#value))?;);
         // The import brings the function's companion type if it has one; the glob's stands in if not.

@@ -9,6 +9,8 @@ use quote::ToTokens;
 
 use syn::{Attribute, Expr, Member};
 
+use super::text::Extent;
+
 /// Separates a variable's name from its number.
 pub const TAG: &str = "__gp_";
 
@@ -42,6 +44,8 @@ pub struct Binding {
     pub distant_uses: Vec<Ident>,
     /// The macro has declared it, for this expression of the user's.
     pub stands_for: Option<String>,
+    /// That expression is a place, and the variable borrows it.
+    pub borrows_place: bool,
     /// The operands that Rust evaluates before that expression, and whose indices may be out of bounds.
     pub overtakes: Vec<Expr>,
 }
@@ -64,6 +68,13 @@ impl Binding {
     pub fn tagged(&self, id: BindingId) -> Ident {
         Ident::new(&format!("{}{TAG}{}", untagged(&self.name), id.0), self.name.span())
     }
+}
+
+/// Whether a variable's name may mean something that can change. A macro may have declared the name anew,
+/// or have given it a hygiene by which it means one that it seems to shadow.
+pub fn may_change(bindings: &[Binding], id: BindingId) -> bool {
+    let mut meanings = std::iter::successors(Some(id), |id| bindings[id.0].shadows);
+    meanings.any(|id| bindings[id.0].changeable || bindings[id.0].may_be_redeclared)
 }
 
 /// The variable that an identifier stands for.
@@ -149,6 +160,12 @@ pub fn mentions(syntax: &impl ToTokens) -> Vec<BindingId> {
 /// A variable of the expansion, which the user's code cannot name.
 pub fn private(name: &str) -> Ident {
     Ident::new(&format!("{name}{TAG}"), Span::mixed_site())
+}
+
+/// The variable that stands for a step's function. It has that name's place and hygiene, so that
+/// `#[track_caller]` sees the user's call.
+pub fn callee_of(function: &impl ToTokens) -> Ident {
+    Ident::new(&format!("callee{TAG}"), Extent::of(&function.to_token_stream()).start)
 }
 
 /// The same place in the source, with this macro's own hygiene.

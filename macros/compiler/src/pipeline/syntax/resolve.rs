@@ -121,6 +121,7 @@ impl Resolver {
             mentions: 0,
             distant_uses: Vec::new(),
             stands_for: None,
+            borrows_place: false,
             overtakes: Vec::new(),
         });
         self.visible.entry(name.clone()).or_default().push(id);

@@ -141,7 +141,7 @@ pub struct Step {
     pub callee_name: String,
     /// The path of the function that `run` calls, without its generic arguments, if that is a free function.
     pub callee: Option<TokenStream>,
-    /// The same as it is written, which `code` calls by the private variable `callee`.
+    /// The same as it is written, which `code` calls by its `callee_of` variable.
     pub callee_value: TokenStream,
     /// Where to ask whether that function can be recorded.
     pub companion: Callee,
@@ -202,6 +202,8 @@ pub struct Buffer {
     pub is_untraced: bool,
     /// It is such a root itself, which is written though it is not `mut`. So it must be a reference.
     pub is_reborrow: bool,
+    /// The user wrote just a variable's name, with no `*`.
+    pub is_variable: bool,
     pub role: Role,
     /// Its last index comes from a function, and may be a range.
     pub may_be_range: bool,

@@ -99,7 +99,7 @@ pub mod prelude {
         gpu_enum, gpu_fn, gpu_foreign, gpu_kernel, gpu_pipeline, gpu_struct,
     };
 
-    pub use crate::{Device, Gpu, Grid, Pinned, Priority, assume_disjoint, chunks, split};
+    pub use crate::{Device, Gpu, Grid, Pending, Pinned, Priority, assume_disjoint, chunks, split};
     pub use crate::{atomic, block, thread, warp};
 }
 

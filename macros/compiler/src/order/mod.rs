@@ -33,7 +33,7 @@
 //! - **Steps, records and waits** change who is ordered after a mark exactly as CUDA does. The slots
 //!   of rings are known by then, because a world is first split by their possible values.
 //! - **A pool's member** is taken to be after a mark only if the last statement on that very member
-//!   left it so, if all members are, or if the mark's own range of members holds it (`walk::pools`).
+//!   left it so, if all members are, or if one of the mark's own spans of members holds it (`walk::spans`).
 //! - **A branch** sends a world both ways with the condition added, and drops a world or a mark
 //!   only if the solver refutes it. What the run time checks is added likewise, since a run that
 //!   fails the check goes no further and drains its streams.

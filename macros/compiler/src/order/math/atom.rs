@@ -39,10 +39,8 @@ pub enum Atom {
     /// The index of some unwritten element, or one of the indices that an access is filed under in
     /// lists of events. The number is the index's level in a grid. Each mark has its own.
     Cell(usize),
-    /// An end of the range of a pool's members that are after an access. Each mark has its own.
-    Member {
-        is_last: bool,
-    },
+    /// An end of a span of a pool's members that are after an access. Each mark has its own.
+    Member(u8),
     /// The remainder in `0..m`.
     Modulo(Term, i64),
     /// The quotient by a positive constant, rounded down.
@@ -61,12 +59,16 @@ pub enum Atom {
 }
 
 impl Atom {
+    pub fn is_past(&self) -> bool {
+        matches!(self, Self::Past(_))
+    }
+
     pub fn is_cell(&self) -> bool {
         matches!(self, Self::Cell(_))
     }
 
     pub fn is_member(&self) -> bool {
-        matches!(self, Self::Member { .. })
+        matches!(self, Self::Member(_))
     }
 
     /// Whether it is a mark's own index: of an element, an event or a stream.
@@ -80,7 +82,7 @@ impl Atom {
             | Self::Past(_)
             | Self::Stale(_)
             | Self::Cell(_)
-            | Self::Member { .. } => smallvec![],
+            | Self::Member(_) => smallvec![],
             Self::Modulo(a, _) | Self::Floor(a, _) => smallvec![a],
             Self::Quotient(a, b)
             | Self::Remainder(a, b)
@@ -154,7 +156,7 @@ impl Math {
         match *atom {
             Atom::Value { range, .. } => range,
             Atom::Past(leaf) | Atom::Stale(leaf) => self.atom_range(leaf),
-            Atom::Cell(_) | Atom::Member { .. } | Atom::Length(_) => Interval::NATURAL,
+            Atom::Cell(_) | Atom::Member(_) | Atom::Length(_) => Interval::NATURAL,
             Atom::Modulo(_, modulus) => Interval { lo: 0, hi: modulus - 1 },
             Atom::Floor(a, _) | Atom::Remainder(a, _) if natural(a) => Interval::NATURAL,
             Atom::Quotient(a, b) | Atom::Min(a, b) | Atom::Times(a, b)
@@ -213,6 +215,12 @@ impl Math {
             Atom::Remainder(_, divisor) if term.offset == 0 => Some(divisor),
             _ => None,
         }
+    }
+
+    /// Whether a form has a remainder by something that is not a constant.
+    pub fn has_remainder(&self, form: Form) -> bool {
+        let is_remainder = |&atom| matches!(self.meaning(atom), Atom::Remainder(..));
+        self.sum(form).iter().flat_map(|(product, _)| product).any(is_remainder)
     }
 
     /// The modulus, if a form is the remainder of a linear one. There are finitely many of these.

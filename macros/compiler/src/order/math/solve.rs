@@ -51,6 +51,15 @@ impl Math {
             && guard.with(claim).is_some_and(|all| self.is_feasible(context, &all))
     }
 
+    /// The same, but quicker: only the bounds of `guard` that are tied to the claim are looked at.
+    pub fn allows_nearby(&mut self, context: &Facts, guard: &Facts, claim: Claim) -> bool {
+        let Claim::When(new) = claim else { return claim == Claim::Always };
+        self.spend(4 * guard.bounds().len());
+        let (tied, mut nearby) = (self.tied_leaves(guard, [new.form].into_iter()), guard.clone());
+        nearby.retain(|bound| self.leaves(bound.form).iter().any(|leaf| tied.contains(leaf)));
+        self.allows(context, &nearby, claim)
+    }
+
     /// Whether `a <= b` follows from `context`.
     pub fn proves_at_most(&mut self, context: &Facts, a: Term, b: Term) -> bool {
         let opposite = self.less(b, a);
@@ -179,6 +188,13 @@ impl Math {
                 let rest = self.sub(a, whole);
                 (vec![(self.sub(rest, this), Interval::ZERO)], vec![])
             }
+            Atom::Quotient(a, b) if [a, b].iter().all(|&it| self.term_range(it).lo >= 0) => {
+                let whole = self.mul(b, this);
+                let rest = self.sub(a, whole);
+                let smaller = vec![(self.sub(b, rest), POSITIVE)];
+                let undefined = vec![(b, Interval::ZERO), (this, Interval::ZERO)];
+                (vec![(rest, Interval::NATURAL)], vec![smaller, undefined])
+            }
             Atom::Quotient(a, b) => {
                 let whole = self.mul(b, this);
                 let rest = self.sub(a, whole);
@@ -279,7 +295,9 @@ impl Math {
             Atom::Remainder(dividend, divisor) => Some((self.atom_term(atom), dividend, divisor)),
             _ => None,
         });
-        let is_past = |term: Term| self.mentions(term.form, |leaf| matches!(leaf, Atom::Past(_)));
+        let is_past = |term: Term| {
+            self.mentions(term.form, |leaf| matches!(leaf, Atom::Past(_) | Atom::Cell(_)))
+        };
         let (past, others): (Vec<_>, Vec<_>) = remainders.partition(|it| is_past(it.1));
         let pairs = past.iter().flat_map(|p| others.iter().map(move |t| (p, t)));
         // Only one pair is tried. It had better be about the newest loop, tied together by the

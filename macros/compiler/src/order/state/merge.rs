@@ -14,7 +14,7 @@ use super::{Bits, Holder, Ledger, Mark, Round, World, is_private};
 use crate::order::math::{Atom, AtomId, Bound, Claim, Facts, Form, Math};
 use crate::order::survey::Survey;
 
-const MAX_GUARD: usize = 24;
+const MAX_GUARD: usize = 40;
 const MAX_FACTS: usize = 64;
 
 /// A point where paths meet.

@@ -26,7 +26,8 @@ pub struct World {
     /// A name that is missing has the value that it had on entry to the function.
     pub values: FxHashMap<Name, Term>,
     pub facts: Facts,
-    /// The remainders, such as `i % 3`, that this world has one value of. They are in `facts` too.
+    /// The remainders, such as `i % 3`, that this world has one value of, and whether one such as
+    /// `(d + 1) % n` wraps. They are in `facts` too.
     pub cases: Facts,
     /// Which way each enclosing `if`, by position, was entered, where there were several.
     pub lane: Vec<(u32, usize)>,

@@ -118,9 +118,9 @@ impl Versions {
         let fixed = |mark: &Mark| -> Vec<Bound> {
             mark.guard.bounds().iter().copied().filter(|b| round.is_fixed(b.form, math)).collect()
         };
-        let wanted = fixed(&row.mark);
-        let alike =
-            |&at: &usize| self.0[at].after == row.after && fixed(&self.0[at].mark) == wanted;
+        let kind = |mark: &Mark| (fixed(mark), known_members(&mark.guard, math));
+        let wanted = kind(&row.mark);
+        let alike = |&at: &usize| self.0[at].after == row.after && kind(&self.0[at].mark) == wanted;
         let alike: Vec<usize> = (0..self.0.len()).filter(alike).collect();
         let likeness = |&at: &usize| {
             let (old, new) = (&self.0[at].mark.guard, &row.mark.guard);
@@ -141,14 +141,29 @@ impl Versions {
         true
     }
 
-    /// Leaves a single version if there are more than `cap`.
+    /// Leaves at most `cap` versions, by blending ever less alike ones.
     pub fn limit(&mut self, cap: usize, math: &Math) {
+        let members = |row: &Row| known_members(&row.mark.guard, math);
         if self.0.len() > cap {
-            let all = self.0.drain(..).reduce(|all, row| {
-                let guard = all.mark.guard.hull(&row.mark.guard, math);
-                blend(all, &row, guard)
-            });
-            self.0.extend(all);
+            self.blend_where(|a, b| a.after == b.after && members(a) == members(b), math);
+        }
+        if self.0.len() > cap {
+            self.blend_where(|a, b| members(a) == members(b), math);
+        }
+        if self.0.len() > cap {
+            self.blend_where(|_, _| true, math);
+        }
+    }
+
+    fn blend_where(&mut self, are_alike: impl Fn(&Row, &Row) -> bool, math: &Math) {
+        for row in std::mem::take(&mut self.0) {
+            let Some(at) = self.0.iter().position(|kept| are_alike(kept, &row)) else {
+                self.0.push(row);
+                continue;
+            };
+            let kept = self.0.remove(at);
+            let guard = kept.mark.guard.hull(&row.mark.guard, math);
+            self.0.insert(at, blend(kept, &row, guard));
         }
     }
 }
@@ -171,6 +186,23 @@ impl Round<'_> {
         math.as_modulo(form).is_some_and(|(_, modulus)| self.survey.is_ring_modulus(modulus))
             || self.cuts.is_tested(form) && !math.mentions(form, moves)
     }
+}
+
+/// What a guard knows of a pool's members for good: which [`Atom::Member`]s it speaks of, as a mask,
+/// and which are at or next to the trip that made the access. A blend would lose that.
+fn known_members(guard: &Facts, math: &Math) -> (u32, Vec<Bound>) {
+    let leaves = guard.bounds().iter().flat_map(|bound| math.leaves(bound.form));
+    let mask = leaves.fold(0, |mask, &leaf| match math.meaning(leaf) {
+        Atom::Member(end) => mask | 1 << end,
+        _ => mask,
+    });
+    let is_tie = |&Bound { form, range }: &Bound| {
+        matches!(range.as_point(), Some(-1..=1))
+            && math.mentions(form, Atom::is_member)
+            && math.mentions(form, Atom::is_past)
+            && !math.mentions(form, |leaf| !is_private(leaf))
+    };
+    (mask, guard.bounds().iter().copied().filter(is_tie).collect())
 }
 
 /// Whether `facts` bounds each form that `other` does, on the same sides at least. A bare leaf is

@@ -111,7 +111,7 @@ impl Walker<'_> {
             self.supersede(&origin, &region, world);
             let mark = Mark::new(Some(origin), region, Facts::default());
             let id = world.ledger.insert(Rc::new(mark), &[Holder::Stream(stream)]);
-            self.remember(stream, id, world);
+            self.remember_maker(stream, id, world);
         }
         Some(())
     }
@@ -218,8 +218,10 @@ impl Walker<'_> {
         if !self.overlaps(&mark, using.region, world) {
             return;
         }
+        let is_ordered = is_ordered || self.is_spanned(using, id, duty.holder, world);
         let is_finished = world.ledger.is_after(Holder::Host, id);
         match &mut self.purpose {
+            Purpose::Faults if is_ordered => {}
             Purpose::Needs(needs) if is_ordered || is_finished => {
                 needs.rely(&mark, duty.holder, [is_ordered, is_finished], duty.unless);
             }
@@ -227,6 +229,17 @@ impl Walker<'_> {
             _ if duty.is_deferred => _ = self.exposures.insert(using.here.site),
             _ => self.report(using, &mark, &origin, duty, world),
         }
+    }
+
+    /// Whether a pool's member is known to be after a mark, wherever that mark meets a use.
+    fn is_spanned(&mut self, using: &Use, id: MarkId, holder: Holder, world: &World) -> bool {
+        let (Holder::Stream(stream), Some(mark)) = (holder, world.ledger.get(id)) else {
+            return false;
+        };
+        self.unspanned(stream, id, world).is_some_and(|parts| {
+            let mut parts = parts.into_iter().map(|guard| Mark { guard, ..Mark::clone(mark) });
+            parts.all(|part| !self.overlaps(&part, using.region, world))
+        })
     }
 
     fn report(&mut self, using: &Use, mark: &Mark, origin: &Origin, duty: Duty, world: &mut World) {

@@ -128,7 +128,7 @@ impl Walker<'_> {
                 let residue = self.math.modulo(a, modulus);
                 self.math.settle(residue, &world.facts)
             }
-            _ => self.math.remainder(a, b),
+            _ => self.unwrapped(a, b, world).unwrap_or_else(|| self.math.remainder(a, b)),
         }
     }
 

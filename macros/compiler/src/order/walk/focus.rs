@@ -27,6 +27,9 @@ impl Walker<'_> {
             }
             Operand::Test(_) => {}
         });
+        if let Op::Let(_, Some(value)) = op {
+            worlds = self.split_wraps(value, worlds);
+        }
         for &(expr, _) in &wanted {
             worlds = self.split_remainders(expr, worlds);
         }
@@ -45,7 +48,8 @@ impl Walker<'_> {
     }
 
     /// Splits worlds on the remainders in an expression, as far as the period allows.
-    pub(super) fn split_remainders(&mut self, expr: &Expr, mut open: Vec<World>) -> Vec<World> {
+    pub(super) fn split_remainders(&mut self, expr: &Expr, worlds: Vec<World>) -> Vec<World> {
+        let mut open = self.split_wraps(expr, worlds);
         let mut done = Vec::with_capacity(open.len());
         open.reverse();
         while let Some(world) = open.pop() {

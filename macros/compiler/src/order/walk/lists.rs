@@ -105,8 +105,10 @@ impl Walker<'_> {
             let (cell, math) = (self.math.atom(Atom::Cell(level)), &mut self.math);
             // Each part notes its side even where it is the only one, since a later trip needs that.
             let claims = [math.less(cell, index), math.less(index, cell), math.equal(cell, index)];
-            let [below, above, equal] = claims
-                .map(|claim| guard.with(claim).filter(|it| math.is_feasible(&world.facts, it)));
+            let [below, above, equal] = claims.map(|claim| {
+                let part = guard.with(claim)?;
+                (part == guard || math.allows_nearby(&world.facts, &guard, claim)).then_some(part)
+            });
             elsewhere.extend(below.into_iter().chain(above));
             there = equal;
         }

@@ -227,7 +227,9 @@ impl Walker<'_> {
         access: &Access,
         world: &mut World,
     ) -> Option<()> {
-        let stream = Holder::Stream(self.stream(here, stream, world)?);
+        let stream = self.stream(here, stream, world)?;
+        self.recall(stream, world);
+        let stream = Holder::Stream(stream);
         let region = &self.region(&access.place, world);
         let using = Use { here, access: Some(access.id), mode: Mode::Read, region, stream: None };
         self.check_written(&using, world);

@@ -9,8 +9,10 @@ mod lists;
 mod loops;
 mod memory;
 mod pools;
+mod spans;
 mod trip;
 mod waits;
+mod wraps;
 
 use std::collections::BTreeSet;
 

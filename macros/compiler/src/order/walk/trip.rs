@@ -95,12 +95,12 @@ impl Shift<'_> {
         self.math.leaves(form).iter().any(|&leaf| self.is_old(leaf))
     }
 
-    /// Whether a form compares a pool's member with something like `i % len`. That would turn into
-    /// another form on every trip.
+    /// Whether a form compares a mark's own index with something like `i % len`. That would turn
+    /// into another form on every trip.
     fn is_about_old_turn(&self, form: Form) -> bool {
-        self.math.mentions(form, Atom::is_member)
-            && !self.math.is_linear(form)
-            && self.has_old_leaf(form)
+        let is_turn = self.math.mentions(form, Atom::is_member) && !self.math.is_linear(form)
+            || self.math.mentions(form, Atom::is_cell) && self.math.has_remainder(form);
+        is_turn && self.has_old_leaf(form)
     }
 
     fn old_leaves(&self, form: Form) -> Vec<AtomId> {
@@ -285,8 +285,7 @@ impl Shift<'_> {
             let is_useful = self.math.is_linear(bound.form)
                 || self.math.as_atom(bound.form).is_some()
                 || self.cuts.is_tested(bound.form)
-                || bound.range.as_point().is_some()
-                    && self.math.mentions(bound.form, Atom::is_member);
+                || bound.range.as_point().is_some() && self.is_about_old_turn(bound.form);
             if is_useful && !old.is_empty() && old.iter().all(|leaf| leaves.contains(leaf)) {
                 ties.push(self.math.substitute_bound(bound, &mut freeze));
             }

@@ -16,6 +16,7 @@ impl Walker<'_> {
         world: &mut World,
     ) -> Option<()> {
         let (event, stream) = (self.pick(event, world)?, self.stream(here, stream, world)?);
+        self.recall(stream, world);
         world.ledger.set_clock(Holder::Event(event), world.ledger.clock(Holder::Stream(stream)));
         self.expire(here, event, world);
         Some(())
@@ -84,6 +85,7 @@ impl Walker<'_> {
         let clock = match target {
             Target::Stream(stream) => {
                 let stream = self.stream(here, stream, world)?;
+                self.recall(stream, world);
                 world.ledger.clock(Holder::Stream(stream))
             }
             Target::Event(event) => world.ledger.clock(Holder::Event(self.pick(event, world)?)),

@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 
+use super::slices::Length;
 use crate::{Error, Event, Pending, Result, Stream};
 
 /// An event or an optional one, or a reference to either.
@@ -132,7 +133,7 @@ pub trait Streams {
 }
 
 #[diagnostic::do_not_recommend]
-impl Streams for Vec<()> {
+impl<T> Streams for Vec<T> {
     fn is_empty(&self) -> bool {
         Self::is_empty(self)
     }
@@ -140,8 +141,17 @@ impl Streams for Vec<()> {
 
 /// Requires the empty list that streams are about to be pushed on.
 #[track_caller]
-pub fn no_streams<List: Streams>(list: List) {
+pub fn no_streams<List: Streams>(list: List) -> List {
     assert!(list.is_empty(), "a list of streams must start empty");
+    list
+}
+
+/// Requires a list of streams to be as long as the range `0..len`.
+#[track_caller]
+pub fn counted_streams<List: Length>(len: impl TryInto<usize>, list: List) -> List {
+    let (found, len) = (super::slices::len(&list), len.try_into().unwrap_or(0));
+    assert!(found == len, "this list must start with {len} streams, but it has {found}");
+    list
 }
 
 /// Requires a list of events that host code has made, which can hold none.

@@ -271,3 +271,96 @@ fn lists_are_made_in_any_usual_way() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn streams_are_pushed_picked_and_joined_by_their_events() -> Result<()> {
+    #[gpu_pipeline]
+    fn add_up(gpu: &Gpu, tiles: &mut [Device<u32>], count: usize) -> Result<Device<u32>> {
+        let (main, mut total) = (gpu.stream(), gpu.zeros::<u32>(2));
+        let mut workers: Vec<gpu_pipeline::Stream<'_>> = Vec::new();
+        let mut scratch = Vec::new();
+        for _ in 0..count {
+            workers.push(gpu.stream());
+            scratch.push(gpu.zeros::<u32>(2));
+        }
+        for i in 0..tiles.len() {
+            workers[i % count].fill(&mut scratch[i % count], i as u32);
+            workers[i % count].copy(&scratch[i % count], &mut tiles[i]);
+        }
+        let ends: Vec<_> = workers.iter().map(|s| s.record()).collect();
+        for end in ends {
+            main.wait(end);
+        }
+        main.sync();
+        let mut bumped = vec![None; tiles.len()];
+        for i in 0..tiles.len() {
+            let s = if i > 1 { &workers[i % workers.len()] } else { &main };
+            s.launch(bump(&mut tiles[i], 10), 2);
+            bumped[i] = Some(s.record());
+        }
+        for event in bumped.iter().flatten() {
+            main.wait(*event);
+        }
+        for tile in tiles.iter() {
+            main.launch(gather(&tile, &mut total), 2);
+        }
+        Ok(total)
+    }
+
+    for (gpu, count) in gpus().zip(1..) {
+        assert_eq!(add_up(&gpu, &mut tiles(&gpu, 5)?, count)?.to_vec()?, [60; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn each_stream_of_a_ring_reads_its_neighbours_tile() -> Result<()> {
+    #[gpu_pipeline]
+    fn rotate(gpu: &Gpu, from: &mut [Device<u32>], to: &mut [Device<u32>]) -> Result<usize> {
+        let n = from.len();
+        let streams: Vec<_> = from.iter().map(|_| gpu.stream()).collect();
+        let mut done: Vec<[_; 2]> = vec![[None; 2]; n];
+        for d in 0..n {
+            streams[d].fill(&mut from[d], d as u32);
+            done[d][1] = Some(streams[d].record());
+        }
+        for d in 0..n {
+            let right = (d + 1) % n;
+            for event in &done[right] {
+                if let Some(event) = event {
+                    streams[d].wait(*event)
+                }
+            }
+            streams[d].copy(&from[right], &mut to[d]);
+        }
+        Ok(done[0].len())
+    }
+
+    for (gpu, n) in gpus().zip(1..) {
+        let mut to = tiles(&gpu, n)?;
+        assert_eq!(rotate(&gpu, &mut tiles(&gpu, n)?, &mut to)?, 2);
+        assert_eq!(firsts(&to)?, Vec::from_iter((1..n as u32).chain([0])));
+    }
+    Ok(())
+}
+
+#[test]
+fn buffers_that_replace_has_moved_keep_their_order() -> Result<()> {
+    #[gpu_pipeline]
+    fn exchange(gpu: &Gpu, mut list: Vec<Device<u32>>, y: &mut Device<u32>) -> Result<Vec<u32>> {
+        let (s, t) = (gpu.stream(), gpu.stream());
+        s.fill(&mut list[0], 1);
+        s.copy(&list[0], &mut y);
+        let old = std::mem::take(&mut list);
+        list.extend(old);
+        t.launch(bump(&mut list[0], 10), 2);
+        list[0].to_vec()
+    }
+
+    for gpu in gpus() {
+        let mut y = gpu.zeros(2)?;
+        assert_eq!(exchange(&gpu, tiles(&gpu, 1)?, &mut y)?, [11; 2]);
+        assert_eq!(y.to_vec()?, [1; 2]);
+    }
+    Ok(())
+}

@@ -18,6 +18,20 @@ pub fn spell_as_loops(body: &mut Block, facts: &Facts) -> bool {
     search.has_found
 }
 
+/// The parameter and the body of a closure, if they mean the same in a `for` loop.
+pub fn as_loop_body(closure: &Expr) -> Option<(&Pat, &Expr)> {
+    let Expr::Closure(closure) = bare(closure) else { return None };
+    let (pattern, body) = (closure.inputs.first()?, &*closure.body);
+    let leaves = |part: &Expr| matches!(part, Expr::Return(_) | Expr::Try(_));
+    let is_plain = closure.inputs.len() == 1
+        && closure.capture.is_none()
+        && closure.asyncness.is_none()
+        && !matches!(pattern, Pat::Type(_))
+        && !has_macro(body)
+        && !any_part(body, leaves);
+    is_plain.then_some((pattern, body))
+}
+
 struct Search<'a> {
     facts: &'a Facts,
     has_found: bool,
@@ -26,24 +40,16 @@ struct Search<'a> {
 impl Search<'_> {
     fn as_loop(&self, expr: &Expr) -> Option<Expr> {
         let call = method_of(expr, "for_each", 1).filter(|it| it.attrs.is_empty())?;
-        let Expr::Closure(closure) = bare(&call.args[0]) else { return None };
-        let (items, pattern, body) = (&call.receiver, closure.inputs.first()?, &closure.body);
+        let (items, (pattern, body)) = (&call.receiver, as_loop_body(&call.args[0])?);
         // No user's type can hold a stream or an event, so the iterator is a standard one.
         let is_ours = |part: &&Source| matches!(part.kind, Kind::List { list, .. } if self.facts.handle(list).is_some());
-        let leaves = |part: &Expr| matches!(part, Expr::Return(_) | Expr::Try(_));
-        let is_plain = closure.inputs.len() == 1
-            && closure.capture.is_none()
-            && closure.asyncness.is_none()
-            && !matches!(pattern, Pat::Type(_))
-            && !has_macro(body)
-            && !any_part(body, leaves);
         // A list itself could have the method only from a user's trait.
         let is_iterator = matches!(bare(items), Expr::MethodCall(_));
-        if !is_plain || !is_iterator || !Source::of(items, None).parts().iter().any(is_ours) {
+        if !is_iterator || !Source::of(items, None).parts().iter().any(is_ours) {
             return None;
         }
         let span = hide(call.method.span());
-        let body = match &**body {
+        let body = match body {
             Expr::Block(it) if it.label.is_none() && it.attrs.is_empty() => it.to_token_stream(),
             _ => quote_spanned!(span=> { #body; }),
         };

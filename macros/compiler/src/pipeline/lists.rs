@@ -1,23 +1,29 @@
-//! Other ways to make a list of streams or events, which are spelt again as those the proof follows.
+//! Other ways to make or use a list of streams or events, which are spelt again as those the proof follows.
 //!
 //! | Written | Becomes |
 //! |---|---|
-//! | `let mut all = Vec::new(); for _ in 0..n { all.push(gpu.stream()); }` | `(0..n).map(\|_\| gpu.stream()).collect()` |
+//! | `let mut all: Vec<Stream> = Vec::new()` | `Vec<_>`, since the list holds only a token for each stream |
+//! | `list.iter().map(\|_\| gpu.stream()).collect()` | `(&list).iter()`, which plainly keeps the list's length |
+//! | `let ends = all.iter().map(\|s\| s.record()).collect()` | `Vec::new()`, and a loop of `push` |
 //! | `(0..n).map(\|_\| gpu.event()).collect()` | `vec![gpu.event(); n]` |
 //! | `(0..n).map(\|_\| vec![gpu.event(); m]).collect()` | `vec![vec![gpu.event(); m]; n]` |
 //! | `let all: [_; N] = array::from_fn(\|_\| gpu.event())` | `[gpu.event(); N]`, or a `Vec` if `N` is not visible |
+//! | `for e in done.iter().flatten() { .. }` | `for it in done.iter() { if let Some(e) = it { .. } }` |
 
-use quote::quote_spanned;
+use quote::{ToTokens, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Local, Pat, Stmt, Type, parse_quote_spanned};
+use syn::{Block, Expr, ExprForLoop, Ident, Local, Pat, Stmt, Type, parse_quote_spanned};
 
-use super::facts::{Facts, Repeated};
-use super::syntax::form::{Verb, call_of, literal, method_of, untyped, whole};
-use super::syntax::names::{Binding, BindingId, bare, hide, mentions, variable};
+use super::facts::{Facts, Handle, Repeated};
+use super::for_each::as_loop_body;
+use super::syntax::form::{Verb, call_of, has_macro, literal, mapped, method_of, untyped, whole};
+use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
+use super::syntax::path::Path;
+use super::syntax::source::{Kind, Source};
 use super::syntax::text::Extent;
 
 /// Returns whether it has changed anything.
-pub fn spell_as_followed(body: &mut Block, facts: &Facts, bindings: &mut [Binding]) -> bool {
+pub fn spell_as_followed(body: &mut Block, facts: &Facts, bindings: &mut Vec<Binding>) -> bool {
     let mut search = Search { facts, bindings, has_found: false };
     search.visit_block_mut(body);
     search.has_found
@@ -25,7 +31,7 @@ pub fn spell_as_followed(body: &mut Block, facts: &Facts, bindings: &mut [Bindin
 
 struct Search<'a> {
     facts: &'a Facts,
-    bindings: &'a mut [Binding],
+    bindings: &'a mut Vec<Binding>,
     has_found: bool,
 }
 
@@ -33,19 +39,6 @@ struct Search<'a> {
 fn value(local: &Local) -> Option<&Expr> {
     let init = local.init.as_ref().filter(|it| it.diverge.is_none() && local.attrs.is_empty())?;
     Some(&init.expr)
-}
-
-/// The type that a pattern declares a list to have, with `()` for its items.
-fn list_of_units(pattern: &Pat) -> Type {
-    let Pat::Type(typed) = pattern else { return syn::parse_quote!(::std::vec::Vec<()>) };
-    let mut list = (*typed.ty).clone();
-    if let Type::Path(name) = &mut list
-        && let Some(last) = name.path.segments.last_mut()
-    {
-        last.arguments =
-            syn::PathArguments::AngleBracketed(parse_quote_spanned!(last.ident.span()=> <()>));
-    }
-    list
 }
 
 impl Search<'_> {
@@ -71,37 +64,94 @@ impl Search<'_> {
             .filter(|body| ignores && (self.is_made(body, Verb::Event) || self.is_row(body)))
     }
 
-    fn pushed_streams(&mut self, first: &Stmt, second: &Stmt) -> Option<[Stmt; 2]> {
-        let (Stmt::Local(local), Stmt::Expr(Expr::ForLoop(repeat), _)) = (first, second) else {
-            return None;
+    /// Leaves the type of its items open, in the `let` of a list of streams.
+    fn open_item_type(&mut self, local: &mut Local) {
+        let handle = whole(&local.pat).and_then(|id| self.facts.handles.get(&id));
+        if handle == Some(&Handle::STREAM_LIST)
+            && let Pat::Type(typed) = &mut local.pat
+            && let Type::Path(name) = &mut *typed.ty
+            && let Some(last) = name.path.segments.last_mut().filter(|it| it.ident == "Vec")
+        {
+            last.arguments =
+                syn::PathArguments::AngleBracketed(parse_quote_spanned!(last.ident.span()=> <_>));
+        }
+    }
+
+    /// Borrows the list in `list.iter().map(|_| gpu.stream()).collect()`.
+    fn borrow_counted(&mut self, local: &mut Local) -> Option<()> {
+        self.facts.counted.get(&whole(&local.pat)?)?;
+        let Expr::MethodCall(collect) = &mut *local.init.as_mut()?.expr else { return None };
+        let Expr::MethodCall(map) = &mut *collect.receiver else { return None };
+        let Expr::MethodCall(iter) = &mut *map.receiver else { return None };
+        let (list, span) = (&iter.receiver, hide(iter.method.span()));
+        Path::of(list)?;
+        *iter.receiver = parse_quote_spanned!(span=> (&#list));
+        Some(())
+    }
+
+    fn recorded_events(&mut self, local: &Local) -> Option<[Stmt; 2]> {
+        let (id, list) = (whole(&local.pat)?, value(local)?);
+        let (collect, map) = mapped(list)?;
+        let (items, (pattern, body)) = (&map.receiver, as_loop_body(&map.args[0])?);
+        let (steps, event) = match bare(body) {
+            Expr::Block(it) if it.label.is_none() && it.attrs.is_empty() => {
+                let [steps @ .., Stmt::Expr(event, None)] = &it.block.stmts[..] else {
+                    return None;
+                };
+                (steps, event)
+            }
+            event => (&[][..], event),
         };
-        let (id, empty) = (whole(&local.pat)?, value(local)?);
-        let [Stmt::Expr(push, _)] = &repeat.body.stmts[..] else { return None };
-        let push = method_of(push, "push", 1)?;
-        let is_it = variable(&push.receiver) == Some(id)
-            && self.is_made(&push.args[0], Verb::Stream)
-            && matches!((&*repeat.pat, bare(&repeat.expr)), (Pat::Wild(_), Expr::Range(_)))
-            && !mentions(&repeat.expr).contains(&id)
-            && repeat.attrs.is_empty()
-            && push.attrs.is_empty();
+        let is_iterator = matches!(bare(items), Expr::MethodCall(_) | Expr::Range(_))
+            && !matches!(Source::of(items, None).kind, Kind::Opaque);
+        let is_stream = |id: &BindingId| self.facts.handles.get(id).is_some_and(|it| it.is_stream);
+        // The list comes into scope ahead of the code that fills it.
+        let is_namesake =
+            |other: &BindingId| self.bindings[other.0].name == self.bindings[id.0].name;
         let Pat::Ident(name) = untyped(&local.pat).0 else { return None };
-        if !is_it {
+        if method_of(event, "record", 0).is_none()
+            || !mentions(list).iter().any(is_stream)
+            || !is_iterator
+            || has_macro(items)
+            || mentions(list).iter().any(is_namesake)
+        {
             return None;
         }
-        self.bindings[id.0].changeable = false;
-        let (name, range, stream) = (&name.ident, &repeat.expr, &push.args[0]);
-        let span = hide(push.method.span());
-        let ty = list_of_units(&local.pat);
-        // They stay two statements, so that the first one's temporaries end before the second.
+        let ty = match &local.pat {
+            Pat::Type(typed) => typed.ty.to_token_stream(),
+            _ => collect.turbofish.as_ref()?.args.to_token_stream(),
+        };
+        self.bindings[id.0].changeable = true;
+        let (name, span) = (&name.ident, hide(collect.method.span()));
         Some([
-            parse_quote_spanned!(span=> __rt::no_streams::<#ty>(#empty);),
-            parse_quote_spanned!(span=> let #name: ::std::vec::Vec<_> = (#range).map(|_| #stream).collect();),
+            parse_quote_spanned!(span=> let mut #name: #ty = ::std::vec::Vec::new();),
+            parse_quote_spanned!(span=> for #pattern in (#items) { #(#steps)* #name.push(#event); }),
         ])
     }
 
+    /// Takes the `flatten` out of a loop over optional events.
+    fn unflatten(&mut self, repeat: &mut ExprForLoop) -> Option<()> {
+        let flatten = method_of(&repeat.expr, "flatten", 0)?;
+        let list = self.facts.handle(&method_of(&flatten.receiver, "iter", 0)?.receiver)?;
+        if list.element() != Some(Handle::lone(false)) {
+            return None;
+        }
+        let (event, id) = (&self.bindings[whole(&repeat.pat)?.0], BindingId(self.bindings.len()));
+        // No name of the user's holds the tag.
+        let name = Ident::new(&format!("optional{TAG}n{}", id.0), event.name.span());
+        let (stands_for, distant_uses) = (Some(event.shown()), Vec::new());
+        let optional =
+            Binding { name, stands_for, distant_uses, shadows: None, mentions: 2, ..event.clone() };
+        let (name, span) = (optional.tagged(id), hide(flatten.method.span()));
+        self.bindings.push(optional);
+        let (pattern, body) = (&repeat.pat, &repeat.body);
+        repeat.body = parse_quote_spanned!(span=> { if let Some(#pattern) = #name #body });
+        (*repeat.pat, *repeat.expr) = (syn::parse_quote!(#name), (*flatten.receiver).clone());
+        Some(())
+    }
+
     fn collected_events(&self, local: &Local) -> Option<Stmt> {
-        let collect = method_of_any_type(value(local)?, "collect")?;
-        let map = method_of(&collect.receiver, "map", 1)?;
+        let (collect, map) = mapped(value(local)?)?;
         let (event, Expr::Range(range)) = (self.made_event(&map.args[0])?, bare(&map.receiver))
         else {
             return None;
@@ -134,36 +184,36 @@ impl Search<'_> {
     }
 }
 
-/// A call of a method with no arguments, which may have a turbofish.
-fn method_of_any_type<'e>(expr: &'e Expr, name: &str) -> Option<&'e syn::ExprMethodCall> {
-    let Expr::MethodCall(call) = bare(expr) else { return None };
-    Some(call).filter(|it| it.method == name && it.args.is_empty())
-}
-
 impl VisitMut for Search<'_> {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 
     fn visit_expr_closure_mut(&mut self, _: &mut syn::ExprClosure) {}
 
+    fn visit_expr_for_loop_mut(&mut self, repeat: &mut ExprForLoop) {
+        self.has_found |= self.unflatten(repeat).is_some();
+        visit_mut::visit_expr_for_loop_mut(self, repeat);
+    }
+
+    fn visit_local_mut(&mut self, local: &mut Local) {
+        self.open_item_type(local);
+        self.has_found |= self.borrow_counted(local).is_some();
+        visit_mut::visit_local_mut(self, local);
+    }
+
     fn visit_block_mut(&mut self, block: &mut Block) {
         visit_mut::visit_block_mut(self, block);
-        let mut at = 0;
-        while let [first, rest @ ..] = &block.stmts[at..] {
-            let (count, new) = match first {
-                _ if let Some(new) = rest.first().and_then(|it| self.pushed_streams(first, it)) => {
-                    (2, new.into())
+        for stmt in std::mem::take(&mut block.stmts) {
+            let new = match &stmt {
+                Stmt::Local(local) if let Some(new) = self.collected_events(local) => vec![new],
+                Stmt::Local(local) if let Some(new) = self.array_of_events(local) => new.into(),
+                Stmt::Local(local) if let Some(new) = self.recorded_events(local) => new.into(),
+                _ => {
+                    block.stmts.push(stmt);
+                    continue;
                 }
-                Stmt::Local(local) if let Some(new) = self.collected_events(local) => {
-                    (1, vec![new])
-                }
-                Stmt::Local(local) if let Some(new) = self.array_of_events(local) => {
-                    (1, new.into())
-                }
-                _ => (0, Vec::new()),
             };
-            self.has_found |= count > 0;
-            block.stmts.splice(at..at + count, new);
-            at += 1;
+            block.stmts.extend(new);
+            self.has_found = true;
         }
     }
 }

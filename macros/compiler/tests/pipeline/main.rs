@@ -4,6 +4,7 @@ mod buffers;
 mod expansion;
 mod host_code;
 mod numbers;
+mod pools;
 mod streams;
 
 use gpu_pipeline_compiler::order::report::Proviso;

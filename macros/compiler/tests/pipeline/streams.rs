@@ -407,12 +407,3 @@ fn a_raw_label_is_the_same_as_a_plain_one() {
         "'a: for _ in 0..2 { «'r#a¦'b»: for _ in 0..2 { a.fill(&mut x, 1); continue 'a; } }",
     );
 }
-
-#[test]
-fn a_loop_that_names_the_list_it_fills_is_no_list_of_streams() {
-    let body = |start| {
-        format!("let mut all = Vec::new(); for _ in {start}..3 {{ all.push(gpu.stream()); }}")
-    };
-    assert_eq!(crate::errors(&body("all.len()")), ["escape"]);
-    assert_eq!(crate::errors(&body("0")), [""; 0]);
-}

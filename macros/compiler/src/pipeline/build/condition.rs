@@ -57,7 +57,11 @@ impl Builder<'_> {
                 if let Some((variable, place, is_taken)) = self.facts.present_event(test) =>
             {
                 let (keyword, pattern) = (test.let_token, &test.pat);
-                let (is_borrowed, place) = (Mark::of(place).is_some(), self.handle(place)?);
+                let (is_marked, place) = (Mark::of(place).is_some(), self.handle(place)?);
+                // A variable that is no event of its own is a reference, such as a loop's item.
+                let is_reference =
+                    !place.is_own_event && place.derefs == 0 && place.indices.is_empty();
+                let is_borrowed = is_marked || is_reference;
                 self.known.live.insert(variable);
                 let head = quote::quote!(#keyword #pattern);
                 Condition::Present(Box::new(Presence {

@@ -12,12 +12,15 @@ use crate::order::ir::StreamId;
 use crate::pipeline::facts::effort::host_parts;
 use crate::pipeline::facts::{self, POOL, Repeated};
 use crate::pipeline::report::Code;
+use crate::pipeline::syntax::declarations::Declarations;
 use crate::pipeline::syntax::form::{Command, Verb, is_none, literal, results};
-use crate::pipeline::syntax::names::{BindingId, bare};
+use crate::pipeline::syntax::names::{BindingId, bare, mentions};
 use crate::pipeline::syntax::path::{Hop, Mark, Path, unmarked};
 use crate::pipeline::syntax::text::{expr_text, text};
 use crate::pipeline::syntax::uses::Usage;
-use crate::pipeline::tree::{self, Definition, Events, Handle, Length, Method, Open, StreamName};
+use crate::pipeline::tree::{
+    self, Definition, Events, Handle, Length, Members, Method, Open, StreamName,
+};
 
 /// More streams or events than any limit of the checker allows.
 const LONGEST_RING: usize = 1 << 12;
@@ -90,6 +93,9 @@ impl Builder<'_> {
             Some(value) if let Some(command) = self.facts.pool(value) => {
                 self.open_pool(id, value, command)
             }
+            Some(value) if let Some(stream) = self.facts.growing.get(&id) => {
+                self.growing_pool(id, value, stream)
+            }
             Some(value) if let Some(pick) = self.pick_stream(id, value) => Ok(pick),
             Some(value) if handle.is_stream => self.open_streams(id, value, handle),
             None if handle.is_stream => {
@@ -122,7 +128,7 @@ impl Builder<'_> {
         self.evaluating(&Vec::from_iter([&list.value].into_iter().chain(lens)), |this| {
             let event = this.events(&list.value);
             let levels = (list.levels.iter())
-                .map(|(mac, len)| (this.number(len, true), mac.path.get_ident().cloned()))
+                .map(|(level, len)| (this.number(len, true), level.clone()))
                 .collect();
             define(Definition::RepeatedEvent { variable, event, levels })
         })
@@ -175,10 +181,16 @@ impl Builder<'_> {
         let goes_on = |result: &&Expr| !is_exit(result) && !is_panic(result);
         let results = Vec::from_iter(results(&choice).into_iter().filter(goes_on));
         // The streams are borrowed after the choice is made, so nothing may depend on when.
+        let Declarations { has_items, has_macros, .. } = Declarations::within(value);
         let is_fixed = |result: &&Expr| {
             let path = Mark::of(result).and_then(|mark| Path::of(mark.place));
-            self.facts.handle(result) == Some(facts::Handle::lone(true))
-                && path.is_some_and(|it| it.indices().all(|index| literal(index).is_some()))
+            let is_stream = self.facts.handle(result) == Some(facts::Handle::lone(true));
+            let is_same_later = |index: &Expr| {
+                let is_outside = mentions(index).iter().all(|id| self.known.live.contains(id));
+                literal(index).is_some()
+                    || is_outside && !has_items && !has_macros && self.is_known(index)
+            };
+            is_stream && path.is_some_and(|it| it.indices().all(is_same_later))
         };
         if !matches!(bare(value), Expr::If(_) | Expr::Match(_))
             || !results.iter().all(is_fixed)
@@ -266,13 +278,33 @@ impl Builder<'_> {
             return Err(self.refuse(
                 Code::Escape,
                 value,
-                "a list of streams cannot be `mut`; remove the keyword",
+                "a list of streams that is made whole cannot be `mut`; remove the keyword, or start \
+                 with `Vec::new()` and push each stream",
             ));
         }
         let streams = (0..POOL).map(|_| self.open(id, None, command)).collect::<Result<_, _>>()?;
+        let len = self.facts.counted.get(&id).filter(|len| self.is_known(len));
+        let members = len.map_or(Members::Unknown, |len| Members::Counted(self.number(len, false)));
         let mut list = value.clone();
         Replace(self.facts).visit_expr_mut(&mut list);
-        Ok(Definition::Pool { variable: id, streams, list: self.host(&list) })
+        Ok(Definition::Pool { variable: id, streams, members, list: self.host(&list) })
+    }
+
+    /// An empty list, on which `stream` is later pushed.
+    fn growing_pool(
+        &mut self,
+        id: BindingId,
+        value: &Expr,
+        stream: &Expr,
+    ) -> Result<Definition, usize> {
+        let Some(command) = self.facts.command(stream) else { unreachable!("it makes a stream") };
+        let streams = (0..POOL).map(|_| self.open(id, None, command)).collect::<Result<_, _>>()?;
+        Ok(Definition::Pool {
+            variable: id,
+            streams,
+            members: Members::Pushed,
+            list: self.host(value),
+        })
     }
 
     /// Builds an expression that is an event or a ring of them.

@@ -13,11 +13,11 @@ use crate::pipeline::facts::inert;
 use crate::pipeline::report::{Code, misplaced};
 use crate::pipeline::syntax::declarations::Declarations;
 use crate::pipeline::syntax::form::{
-    Verb, any_part, is_assignment, is_none, is_variant, method_of,
+    Verb, any_part, call_of, is_assignment, is_none, is_variant, method_of,
 };
 use crate::pipeline::syntax::macros::{self, Standard};
 use crate::pipeline::syntax::names::{BindingId, bare, hide, mentions, untagged, variable};
-use crate::pipeline::syntax::path::{self, Path, each_index, unmarked};
+use crate::pipeline::syntax::path::{self, Mark, Path, each_index, unmarked};
 use crate::pipeline::syntax::text::{Extent, text};
 use crate::pipeline::syntax::uses::{Context, Usage, Uses};
 use crate::pipeline::tree::{self, GapId, Hole, Hop, Host, How, Template, TypedHop, Use};
@@ -222,8 +222,11 @@ impl Walk<'_, '_> {
             facts.has_free_len(path)
                 || (facts.is_whole(root, &shape) && builder.trusts(Trust::Types))
         } else {
-            let is_ring = path.hops.is_empty()
-                && facts.handles.get(&path.base).is_some_and(|it| it.ring.is_some());
+            let is_ring = facts.handles.get(&path.base).is_some_and(|it| match path.hops[..] {
+                [] => it.ring.is_some(),
+                [path::Hop::Index(index)] => it.row.is_some() && !facts.is_range(index),
+                _ => false,
+            });
             is_ring || builder.follows_length(path) || builder.here.within.device_test
         }
     }
@@ -340,6 +343,20 @@ impl Walk<'_, '_> {
         });
     }
 
+    /// Notes the place in `mem::replace(&mut place, value)` or `mem::take(&mut place)`.
+    fn note_replacement(&mut self, expr: &Expr, context: &Context) {
+        let call = call_of(expr, "replace", 2).or(call_of(expr, "take", 1));
+        let Some(Mark { place, mutable: true }) = call.and_then(|it| Mark::of(&it.args[0])) else {
+            return;
+        };
+        let builder = &mut *self.builder;
+        let is_reference = variable(place).is_some_and(|id| builder.facts.reference(id).is_some());
+        let is_plain = builder.buffers(place).is_some_and(|it| it.indices().next().is_none());
+        if is_plain && !is_reference && context.is_direct() && !context.is_uncertain {
+            self.host.replaced.extend(builder.place(place));
+        }
+    }
+
     fn note_lender(&mut self, id: BindingId) {
         self.host.reaches_untraced |= self.builder.facts.lenders.contains(&id)
             && !self.builder.facts.untraced.contains_key(&id);
@@ -360,6 +377,7 @@ impl Uses for Walk<'_, '_> {
             *expr = self.refuse(expr, (Code::Unsupported, message.to_owned()));
             return true;
         }
+        self.note_replacement(expr, context);
         self.exit(expr, context) || self.command(expr, context) || self.length(expr, context)
     }
 

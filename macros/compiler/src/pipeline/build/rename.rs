@@ -71,6 +71,11 @@ impl Builder<'_> {
                     renaming(Rename::Push(list, name, this.events(event)))
                 }))
             }
+            Expr::MethodCall(call) if let Some(list) = self.facts.pushed_stream(expr) => {
+                self.facts.growing.get(&list)?;
+                let name = self.handle(&call.receiver)?.name;
+                Some(self.anchored(&[], &[], |_| renaming(Rename::PushStream(list, name))))
+            }
             Expr::MethodCall(_) => self.swap_elements(expr, method_of(expr, "swap", 2)?),
             Expr::Call(call) if call_of(expr, "swap", 2).is_some() => self.swap(expr, call),
             Expr::Call(call) if call_of(expr, "drop", 1).is_some() => self.drop(call),
@@ -85,7 +90,7 @@ impl Builder<'_> {
     }
 
     /// A path to something that holds whole buffers.
-    fn buffers<'e>(&self, expr: &'e Expr) -> Option<Path<'e>> {
+    pub(super) fn buffers<'e>(&self, expr: &'e Expr) -> Option<Path<'e>> {
         let path = Path::of(expr).filter(|path| self.holds_buffers(path.base))?;
         let (root, shape) = self.facts.shape(&path);
         let has_range = path.indices().any(|index| self.facts.is_range(index));

@@ -28,7 +28,7 @@ use super::report::warning;
 use super::syntax::names::{Binding, BindingId, hide, private};
 use super::syntax::text::Extent;
 use super::tree::{
-    Act, Anchored, ArgumentId, Definition, Expr, GapId, Hole, Host, Template, Tree,
+    Act, Anchored, ArgumentId, Definition, Expr, GapId, Hole, Host, Level, Members, Template, Tree,
     confirm_standard,
 };
 use crate::order::schedule::Awaited;
@@ -306,23 +306,38 @@ impl Emitter<'_> {
                 let streams: Vec<_> = streams.iter().map(|it| self.open(it)).collect();
                 if *is_ring { quote!([#(#streams),*]) } else { quote!(#(#streams)*) }
             }
-            Definition::Pool { variable, streams, list } => {
+            Definition::Pool { variable, streams, members, list } => {
                 let (ring, streams) = (
                     handles::pool(*variable),
                     streams.iter().map(|it| self.open(it)).collect::<Vec<_>>(),
                 );
                 self.prelude.extend(quote!(let #ring = [#(#streams),*];));
-                self.host(list)
+                let (list, span) = (self.host(list), self.at.start);
+                match members {
+                    Members::Pushed => quote_spanned!(span=> __rt::no_streams(#list)),
+                    Members::Counted(end) => {
+                        let end = self.number(end);
+                        quote_spanned!(span=> __rt::counted_streams(#end, #list))
+                    }
+                    Members::Unknown => list,
+                }
             }
             Definition::Events(_, value) => {
                 value.as_ref().map(|value| self.expr(value)).unwrap_or_default()
             }
             Definition::RepeatedEvent { event, levels, .. } => {
                 let mut value = self.events(event);
-                for (len, name) in levels {
-                    let confirmation = name.as_ref().map(confirm_standard).unwrap_or_default();
+                for (len, level) in levels {
                     let len = self.number(len);
-                    value = preceded_by(&confirmation, quote!(::std::vec![#value; #len]));
+                    value = match level {
+                        Level::Vec(name) => preceded_by(
+                            &name.as_ref().map(confirm_standard).unwrap_or_default(),
+                            quote!(::std::vec![#value; #len]),
+                        ),
+                        Level::Array(written) => {
+                            quote!(__rt::second(::core::mem::drop::<usize>(#len), [#value; #written]))
+                        }
+                    };
                 }
                 value
             }

@@ -330,6 +330,10 @@ impl Emitter<'_> {
                 let event = self.hold(&mut sequence, event);
                 sequence.around(quote!(::std::vec::Vec::push(&mut #list, #event)))
             }
+            Rename::PushStream(_, list) => {
+                self.require_standard("push", &list.to_token_stream(), Extent::at(list.span()));
+                quote!(::std::vec::Vec::push(&mut #list, __rt::Pooled))
+            }
             Rename::Drop(function, place) => {
                 confirmed(&quote!(drop), function, &self.passing(place).native())
             }

@@ -35,8 +35,8 @@ pub struct Notes {
     pub range_counters: Vec<BindingId>,
     /// How often each variable is named in a way that can leave no borrow of it behind.
     pub passing: FxHashMap<BindingId, usize>,
-    /// A variable was found to hold events only where it is given one, after other uses of it.
-    pub has_late_events: bool,
+    /// A variable was found to hold events or streams only where it is given one, after other uses of it.
+    pub has_late_handles: bool,
 }
 
 pub struct Borrowing {
@@ -133,6 +133,10 @@ impl Collector<'_> {
             {
                 list.levels.iter().for_each(|(_, len)| self.demand(len, true));
             }
+            if let Some(len) = self.facts.pool_len(pattern, value) {
+                self.demand(&len, false);
+                self.facts.counted.insert(id, len);
+            }
             if Spelling::of(pattern, value).has_any(&["Vec", "vec"]) {
                 self.vectors.push(id);
             }
@@ -172,7 +176,18 @@ impl Collector<'_> {
     fn push_event(&mut self, list: BindingId) {
         if self.vectors.contains(&list) && !self.facts.handles.contains_key(&list) {
             self.facts.handles.insert(list, Handle::EVENT_LIST);
-            self.notes.has_late_events = true;
+            self.notes.has_late_handles = true;
+        }
+    }
+
+    /// Takes a variable for a list of streams, once one is pushed. rustc confirms that it is a `Vec`.
+    fn push_stream(&mut self, list: BindingId, stream: &Expr) {
+        let is_local =
+            self.notes.values.contains_key(&list) && !self.facts.parameters.contains_key(&list);
+        if is_local && !self.facts.handles.contains_key(&list) {
+            self.facts.handles.insert(list, Handle::STREAM_LIST);
+            self.facts.growing.insert(list, stream.clone());
+            self.notes.has_late_handles = true;
         }
     }
 
@@ -183,7 +198,7 @@ impl Collector<'_> {
             && let Some(handle) = self.facts.absent_events(&self.absent[at].1)
         {
             self.facts.handles.insert(id, handle);
-            self.notes.has_late_events = true;
+            self.notes.has_late_handles = true;
         }
     }
 
@@ -469,6 +484,9 @@ impl<'ast> Visit<'ast> for Collector<'_> {
             }
             Expr::MethodCall(_) if let Some((list, _)) = self.facts.pushed_event(expr) => {
                 self.push_event(list)
+            }
+            Expr::MethodCall(call) if let Some(list) = self.facts.pushed_stream(expr) => {
+                self.push_stream(list, &call.args[0])
             }
             Expr::MethodCall(_) => match (self.facts.command(expr), method_of(expr, "swap", 2)) {
                 (Some(command), _) => self.command(command),

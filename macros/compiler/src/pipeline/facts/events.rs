@@ -1,5 +1,6 @@
 //! Recognises the `Vec`s and `Option`s that hold events.
 
+use quote::ToTokens;
 use syn::Expr;
 
 use super::{Facts, Handle};
@@ -7,13 +8,13 @@ use crate::pipeline::syntax::form::{is_none, method_of, whole};
 use crate::pipeline::syntax::macros;
 use crate::pipeline::syntax::names::{BindingId, bare, variable};
 use crate::pipeline::syntax::path::{Mark, Path};
-use crate::pipeline::tree::Length;
+use crate::pipeline::tree::{Length, Level};
 
-/// `vec![value; len]`, or a grid such as `vec![vec![value; columns]; rows]`.
+/// `vec![value; len]`, or a grid such as `vec![vec![value; columns]; rows]` or `vec![[value; 2]; rows]`.
 pub struct Repeated {
     pub value: Expr,
-    /// Each `vec!` with its length, from the innermost, which is the order of evaluation.
-    pub levels: Vec<(syn::Macro, Expr)>,
+    /// Each with its length, from the innermost, which is the order of evaluation.
+    pub levels: Vec<(Level, Expr)>,
 }
 
 impl Repeated {
@@ -22,8 +23,14 @@ impl Repeated {
         let is_vec = macros::standard(mac) == Some(macros::Standard::Vec);
         let arguments = Some(mac).filter(|_| is_vec).and_then(macros::arguments);
         let [value, len] = arguments.filter(|it| !it.is_list())?.exprs.try_into().ok()?;
-        let mut list = Self::of(&value).unwrap_or(Self { value, levels: Vec::new() });
-        list.levels.push((mac.clone(), len));
+        let mut list = match bare(&value) {
+            Expr::Repeat(row) => Self {
+                value: (*row.expr).clone(),
+                levels: vec![(Level::Array(row.len.to_token_stream()), (*row.len).clone())],
+            },
+            _ => Self::of(&value).unwrap_or(Self { value, levels: Vec::new() }),
+        };
+        list.levels.push((Level::Vec(mac.path.get_ident().cloned()), len));
         Some(list)
     }
 

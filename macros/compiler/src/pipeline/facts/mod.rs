@@ -11,6 +11,7 @@ mod events;
 mod gpus;
 pub mod inert;
 mod numbers;
+mod pools;
 pub mod recordable;
 pub mod segment;
 mod spelling;
@@ -48,6 +49,10 @@ pub struct Facts {
     pub arrays: FxHashMap<BindingId, i64>,
     /// Streams and events.
     pub handles: FxHashMap<BindingId, Handle>,
+    /// The lists of streams that are made whole, each with the length that it seems to have.
+    pub counted: FxHashMap<BindingId, Expr>,
+    /// The lists that streams are pushed on, each with the first `gpu.stream()` that is.
+    pub growing: FxHashMap<BindingId, Expr>,
     /// For each variable that steps reach memory through, the ways that they take.
     pub roots: FxHashMap<BindingId, BTreeMap<Shape, Leaf>>,
     pub aliases: FxHashMap<BindingId, Alias>,
@@ -119,6 +124,9 @@ impl Handle {
 
     pub const EVENT_LIST: Self = Self { is_stream: false, ring: Some(Length::List), row: None };
 
+    pub const STREAM_LIST: Self =
+        Self { is_stream: true, ring: Some(Length::Pool(POOL)), row: None };
+
     /// Whether it is a `Vec` of events, or a grid of such `Vec`s.
     pub fn is_list(self) -> bool {
         self.ring == Some(Length::List)
@@ -170,9 +178,12 @@ impl Facts {
             references.map(|(id, _)| *id).filter(|id| bindings[id.0].changeable).collect();
         gpus::find(&mut facts, function, bindings);
         let mut notes = collect::collect(&mut facts, &function.block, bindings);
-        if notes.has_late_events {
-            facts.steps = 0;
-            notes = collect::collect(&mut facts, &function.block, bindings);
+        // A list of streams may have to be found before the events that are recorded on them.
+        for _ in 0..2 {
+            if notes.has_late_handles {
+                facts.steps = 0;
+                notes = collect::collect(&mut facts, &function.block, bindings);
+            }
         }
         buffers::find(&mut facts, &notes);
         buffers::find_temporaries(&mut facts, &notes, bindings);
@@ -185,19 +196,6 @@ impl Facts {
     pub fn hidden(&self) -> FxHashSet<BindingId> {
         let memory = self.roots.keys().chain(self.aliases.keys());
         memory.chain(self.handles.keys()).chain(&self.watched).copied().collect()
-    }
-
-    /// The `gpu.stream()` in `(0..n).map(|_| gpu.stream()).collect()`, or in `array::from_fn`.
-    pub fn pool<'a>(&self, expr: &'a Expr) -> Option<Command<'a>> {
-        let maker = match (bare(expr), call_of(expr, "from_fn", 1)) {
-            (_, Some(call)) => &call.args[0],
-            (Expr::MethodCall(call), _) if call.method == "collect" => {
-                &method_of(&call.receiver, "map", 1)?.args[0]
-            }
-            _ => return None,
-        };
-        let Expr::Closure(maker) = bare(maker) else { return None };
-        self.command(&maker.body).filter(|it| it.verb == Verb::Stream && it.call.args.is_empty())
     }
 
     /// The key of a path's leading fields.
@@ -265,9 +263,7 @@ impl Facts {
         };
         match bare(expr) {
             Expr::Path(_) => self.handles.get(&variable(expr)?).copied(),
-            _ if self.pool(expr).is_some() => {
-                Some(Handle { ring: Some(Length::Pool(POOL)), ..Handle::lone(true) })
-            }
+            _ if self.pool(expr).is_some() => Some(Handle::STREAM_LIST),
             Expr::MethodCall(_) => match self.command(expr)?.verb {
                 Verb::Stream | Verb::StreamWith => Some(Handle::lone(true)),
                 Verb::Event | Verb::Record => Some(Handle::lone(false)),

@@ -330,7 +330,8 @@ impl<'a> Segment<'a> {
         };
         let is_renaming = call_of(expr, "swap", 2).or(call_of(expr, "drop", 1)).is_some()
             || method_of(expr, "swap", 2).is_some()
-            || self.facts.pushed_event(expr).is_some();
+            || self.facts.pushed_event(expr).is_some()
+            || self.facts.pushed_stream(expr).is_some();
         is_renaming && mentions(expr).iter().any(is_ours)
     }
 

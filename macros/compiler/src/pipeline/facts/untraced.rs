@@ -22,12 +22,13 @@ pub fn find(facts: &mut Facts, notes: &Notes, body: &Block, bindings: &[Binding]
     if facts.roots.keys().all(|id| facts.parameters.contains_key(id)) {
         return;
     }
-    let numbers = facts.parameters.iter().filter(|(_, it)| it.is_number()).map(|(id, _)| *id);
+    let numbers = facts.parameters.iter().filter(|(_, it)| it.is_number()).map(|(id, _)| id);
+    let numbers = numbers.chain(facts.numbers.keys()).chain(&facts.counters);
     let mut search = Search {
         facts,
         bindings,
         parents: (0..bindings.len()).collect(),
-        scalars: numbers.chain(notes.range_counters.iter().copied()).collect(),
+        scalars: numbers.chain(&notes.range_counters).copied().collect(),
         candidates: FxHashSet::default(),
         holders: FxHashSet::default(),
         on_host: FxHashSet::default(),

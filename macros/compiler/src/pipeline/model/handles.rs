@@ -5,7 +5,7 @@ use super::numbers::{ZERO, binary, plus};
 use super::{Destination, Modeller};
 use crate::order::ir::{self, Cond, EventId, Op, Operator, Pool, Slot, StreamId};
 use crate::pipeline::syntax::names::BindingId;
-use crate::pipeline::tree::{Events, Expr, Handle, Length, Open, Presence};
+use crate::pipeline::tree::{Events, Expr, Handle, Length, Members, Open, Presence};
 
 /// What a variable names: `len` neighbours among some streams or events.
 #[derive(Clone)]
@@ -118,13 +118,25 @@ impl Modeller<'_> {
     }
 
     /// The proof does not count on how the members share the real `streams`. It only borrows their ids.
-    pub(super) fn open_pool(&mut self, variable: BindingId, streams: &[Open]) {
+    pub(super) fn open_pool(&mut self, variable: BindingId, streams: &[Open], members: &Members) {
         let [one, every, all, some] = std::array::from_fn(|at| streams[at].id);
-        let (current, len) = (self.new_variable(false, false), self.unknown(true));
+        let len = match members {
+            Members::Pushed => ZERO,
+            Members::Counted(end) => binary(Operator::Max, self.number(end), ZERO),
+            Members::Unknown => self.unknown(true),
+        };
+        let current = self.new_variable(false, false);
         let pool = Pool { one, every, all, some, current, len: self.set_len(variable, len) };
         self.model.program.pools.push(pool);
         self.pools.insert(variable, pool);
         self.open(variable, streams);
+    }
+
+    /// `list.push(gpu.stream())`. The new member has not waited for what all the others have.
+    pub(super) fn push_stream(&mut self, variable: BindingId) {
+        let Some(&pool) = self.pools.get(&variable) else { return };
+        self.push(Op::Open(pool.every));
+        self.set_len(variable, plus(ir::Expr::Var(pool.len), 1));
     }
 
     /// A ring whose position is as it is now, whatever changes later.

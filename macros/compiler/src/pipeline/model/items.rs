@@ -184,7 +184,7 @@ impl Modeller<'_> {
             Items::Handles { variable, ring, visit: Visit::Pool }
                 if let Some(&pool) = self.pools.get(&ring.variable) =>
             {
-                let len = ir::Expr::Var(pool.len);
+                let len = self.snapshot(ir::Expr::Var(pool.len));
                 Trips::Pooled { variable: *variable, stream: pool.one, len }
             }
             // One trip stands for all of them.

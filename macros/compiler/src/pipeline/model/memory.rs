@@ -269,6 +269,7 @@ impl Modeller<'_> {
                 let target = self.target(place, false);
                 self.release(&target, place.text.clone(), place.at);
             }
+            Rename::PushStream(list, _) => self.push_stream(*list),
             Rename::DropHandle(_, id, _) => self.close(*id),
             Rename::SwapNumbers(_, [(a, _), (b, _)]) => {
                 let [first, second] = [a, b].map(|id| {

@@ -330,6 +330,11 @@ impl Modeller<'_> {
     /// `run` within it.
     fn host(&mut self, host: &Host) {
         self.host_uses(host);
+        // The use has exposed the old buffers, so the run time orders them wherever they are now.
+        for place in &host.replaced {
+            let place = self.target(place, false).place();
+            self.push(Op::Declare { place, len: None, written: true });
+        }
         // A gap is passed only where `emit` writes it, which is right after its part.
         let follow = |this: &mut Self, gap: GapId, runs: usize| {
             this.gap(gap);
@@ -370,8 +375,8 @@ impl Modeller<'_> {
             Definition::Range(id, range) => self.define_range(*id, range),
             Definition::Split { len, cuts, parts, .. } => self.split(len, cuts, parts),
             Definition::Streams { variable, streams, .. } => self.open(*variable, streams),
-            Definition::Pool { variable, streams, list } => {
-                self.open_pool(*variable, streams);
+            Definition::Pool { variable, streams, members, list } => {
+                self.open_pool(*variable, streams, members);
                 self.host(list);
             }
             Definition::Events(id, value) => self.declare_events(*id, value.as_ref()),

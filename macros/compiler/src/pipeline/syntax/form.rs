@@ -504,3 +504,10 @@ pub fn literal_parts(value: &Expr) -> Option<Vec<(Option<String>, Expr)>> {
         _ => return None,
     })
 }
+
+/// The calls of `collect` and of `map` in `items.map(f).collect()`.
+pub fn mapped(expr: &Expr) -> Option<(&ExprMethodCall, &ExprMethodCall)> {
+    let Expr::MethodCall(call) = bare(expr) else { return None };
+    let is_collected = call.method == "collect" && call.args.is_empty();
+    Some((call, method_of(&call.receiver, "map", 1).filter(|_| is_collected)?))
+}

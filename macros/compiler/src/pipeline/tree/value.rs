@@ -293,16 +293,17 @@ pub enum Definition {
     Pool {
         variable: BindingId,
         streams: Vec<Open>,
+        members: Members,
         list: Host,
     },
     /// New events, and their value unless it comes later.
     Events(BindingId, Option<Expr>),
-    /// `vec![event; len]`, or `vec![vec![event; columns]; rows]`.
+    /// `vec![event; len]`, or a grid such as `vec![vec![event; columns]; rows]`.
     RepeatedEvent {
         variable: BindingId,
         event: Events,
-        /// From the innermost: each length, and its macro's name if that could mean another macro.
-        levels: Vec<(Number, Option<Ident>)>,
+        /// From the innermost, each with its length.
+        levels: Vec<(Number, Level)>,
     },
     /// A list of events that host code makes. That cannot name an event, so the list is empty.
     NoEvents(BindingId, Host),
@@ -323,6 +324,25 @@ pub enum Definition {
     Result(Vec<BindingId>, Expr),
 }
 
+/// How many streams a list starts with. The run time confirms it.
+#[derive(Clone, Debug)]
+pub enum Members {
+    /// None, until some are pushed.
+    Pushed,
+    /// One for each number in the range from zero up to this.
+    Counted(Number),
+    Unknown,
+}
+
+/// How one level of a list of events is written.
+#[derive(Clone, Debug)]
+pub enum Level {
+    /// With the macro's name, if that could mean another macro.
+    Vec(Option<Ident>),
+    /// With its length as it is written.
+    Array(TokenStream),
+}
+
 /// A statement that changes what a name means.
 #[derive(Clone, Debug)]
 pub enum Rename {
@@ -330,6 +350,8 @@ pub enum Rename {
     Events(Handle, Expr),
     /// `list.push(event)`.
     Push(BindingId, Ident, Events),
+    /// `list.push(gpu.stream())`.
+    PushStream(BindingId, Ident),
     /// `place = value`, and the gap between the value and the store.
     Replace(Place, Replacement, GapId),
     /// `drop(place)`, with the function as it is written.

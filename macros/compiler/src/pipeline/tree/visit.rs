@@ -246,7 +246,13 @@ impl<'t> Children<'t, '_> {
             Definition::Streams { streams, .. } => {
                 _ = self.exprs(streams.iter().filter_map(|it| it.priority.as_ref()))
             }
-            Definition::Pool { list, .. } | Definition::NoEvents(_, list) => self.host(list),
+            Definition::Pool { members, list, .. } => {
+                if let Members::Counted(len) = members {
+                    self.numbers([len]);
+                }
+                self.host(list);
+            }
+            Definition::NoEvents(_, list) => self.host(list),
             Definition::RepeatedEvent { event, levels, .. } => {
                 self.events(event);
                 self.numbers(levels.iter().map(|(len, _)| len));
@@ -278,7 +284,7 @@ impl<'t> Children<'t, '_> {
             Rename::Swap(places, _) | Rename::AssumeDisjoint(_, places) => {
                 places.iter().for_each(|it| self.place(it))
             }
-            Rename::DropHandle(..) | Rename::SwapNumbers(..) => {}
+            Rename::PushStream(..) | Rename::DropHandle(..) | Rename::SwapNumbers(..) => {}
         }
     }
 

@@ -84,7 +84,7 @@ struct Draft {
     body: Vec<String>,
     depth: usize,
     width: usize,
-    /// What follows `let pool`.
+    /// What follows the `let` of `pool`.
     pool: String,
     /// The device buffers that come from `gpu.zeros`.
     zeroed: Vec<&'static str>,
@@ -107,7 +107,7 @@ impl Draft {
         let buffer = if is_zeroed { "gpu.zeros::<u32>(n)" } else { "gpu.alloc::<u32>(n)" };
         let value = match name {
             "lanes" => return format!("let lanes = {};", ring(self.width, "gpu.stream()")),
-            "pool" => return format!("let pool{};", self.pool),
+            "pool" => return format!("let {};", self.pool),
             "latest" => "None",
             "issued" => "Vec::new()",
             "kept" => "Vec::<Device<u32>>::new()",

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::slices::Length;
+use super::slices::{Length, Pooled};
 use crate::{Error, Event, Pending, Result, Stream};
 
 /// An event or an optional one, or a reference to either.
@@ -133,7 +133,7 @@ pub trait Streams {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> Streams for Vec<T> {
+impl Streams for Vec<()> {
     fn is_empty(&self) -> bool {
         Self::is_empty(self)
     }
@@ -141,9 +141,9 @@ impl<T> Streams for Vec<T> {
 
 /// Requires the empty list that streams are about to be pushed on.
 #[track_caller]
-pub fn no_streams<List: Streams>(list: List) -> List {
+pub fn no_streams<List: Streams>(list: List) -> Vec<Pooled> {
     assert!(list.is_empty(), "a list of streams must start empty");
-    list
+    Vec::new()
 }
 
 /// Requires a list of streams to be as long as the range `0..len`.

@@ -2,7 +2,7 @@
 //!
 //! | Written | Becomes |
 //! |---|---|
-//! | `let mut all: Vec<Stream> = Vec::new()` | `Vec<_>`, since the list holds only a token for each stream |
+//! | `let mut all: Vec<Stream> = Vec::new()` | `let mut all = identity::<Vec<()>>(Vec::new())`, since the list will hold only tokens |
 //! | `list.iter().map(\|_\| gpu.stream()).collect()` | `(&list).iter()`, which plainly keeps the list's length |
 //! | `let ends = all.iter().map(\|s\| s.record()).collect()` | `Vec::new()`, and a loop of `push` |
 //! | `(0..n).map(\|_\| gpu.event()).collect()` | `vec![gpu.event(); n]` |
@@ -64,17 +64,21 @@ impl Search<'_> {
             .filter(|body| ignores && (self.is_made(body, Verb::Event) || self.is_row(body)))
     }
 
-    /// Leaves the type of its items open, in the `let` of a list of streams.
-    fn open_item_type(&mut self, local: &mut Local) {
-        let handle = whole(&local.pat).and_then(|id| self.facts.handles.get(&id));
-        if handle == Some(&Handle::STREAM_LIST)
-            && let Pat::Type(typed) = &mut local.pat
-            && let Type::Path(name) = &mut *typed.ty
-            && let Some(last) = name.path.segments.last_mut().filter(|it| it.ident == "Vec")
+    /// Moves the type of a list that streams are pushed on to its empty value, with `()` for its items.
+    fn move_type(&mut self, local: &mut Local) -> Option<()> {
+        self.facts.growing.get(&whole(&local.pat)?)?;
+        let (Pat::Type(typed), Some(init)) = (&local.pat, &mut local.init) else { return None };
+        let (mut list, empty) = ((*typed.ty).clone(), &init.expr);
+        if let Type::Path(name) = &mut list
+            && let Some(last) = name.path.segments.last_mut()
         {
             last.arguments =
-                syn::PathArguments::AngleBracketed(parse_quote_spanned!(last.ident.span()=> <_>));
+                syn::PathArguments::AngleBracketed(parse_quote_spanned!(last.ident.span()=> <()>));
         }
+        let span = hide(typed.colon_token.span);
+        *init.expr = parse_quote_spanned!(span=> ::core::convert::identity::<#list>(#empty));
+        local.pat = (*typed.pat).clone();
+        Some(())
     }
 
     /// Borrows the list in `list.iter().map(|_| gpu.stream()).collect()`.
@@ -195,7 +199,7 @@ impl VisitMut for Search<'_> {
     }
 
     fn visit_local_mut(&mut self, local: &mut Local) {
-        self.open_item_type(local);
+        self.has_found |= self.move_type(local).is_some();
         self.has_found |= self.borrow_counted(local).is_some();
         visit_mut::visit_local_mut(self, local);
     }

@@ -271,7 +271,7 @@ impl Builder<'_> {
         }
         let place = self.host_place(expr, true)?;
         Some(tree::Expr::Moved(
-            Box::new(Use { place, mode: Mode::Read, how }),
+            Box::new(Use { place, mode: Mode::Read, how, is_replaced: false }),
             expr.to_token_stream(),
         ))
     }

@@ -336,25 +336,30 @@ impl Walk<'_, '_> {
         let hops: Vec<_> =
             place.hops.iter().enumerate().filter(is_index).map(|(at, _)| at).collect();
         let (of, mut hops) = (self.host.uses.len(), hops.into_iter());
-        self.host.uses.push(Use { place, mode, how });
+        self.host.uses.push(Use { place, mode, how, is_replaced: false });
         each_index(expr, &mut |index| match hops.next() {
             Some(hop) => *index = self.hole(Hole::Index { of, hop }),
             None => self.walk(index, Usage::Value, context),
         });
     }
 
-    /// Notes the place in `mem::replace(&mut place, value)` or `mem::take(&mut place)`.
-    fn note_replacement(&mut self, expr: &Expr, context: &Context) {
+    /// Walks `mem::replace(&mut place, value)` or `mem::take(&mut place)`, if the place holds buffers.
+    fn replacement(&mut self, expr: &mut Expr, context: &Context) -> bool {
         let call = call_of(expr, "replace", 2).or(call_of(expr, "take", 1));
         let Some(Mark { place, mutable: true }) = call.and_then(|it| Mark::of(&it.args[0])) else {
-            return;
+            return false;
         };
-        let builder = &mut *self.builder;
+        let builder = &*self.builder;
         let is_reference = variable(place).is_some_and(|id| builder.facts.reference(id).is_some());
         let is_plain = builder.buffers(place).is_some_and(|it| it.indices().next().is_none());
-        if is_plain && !is_reference && context.is_direct() && !context.is_uncertain {
-            self.host.replaced.extend(builder.place(place));
-        }
+        let is_followed = is_plain && !is_reference && context.is_direct() && !context.is_uncertain;
+        let (true, Expr::Call(call)) = (is_followed, expr) else { return false };
+        self.walk(&mut call.func, Usage::Exclusive, context);
+        let first = self.host.uses.len();
+        self.walk(&mut call.args[0], Usage::Value, context);
+        self.host.uses[first..].iter_mut().for_each(|it| it.is_replaced = true);
+        call.args.iter_mut().skip(1).for_each(|value| self.walk(value, Usage::Value, context));
+        true
     }
 
     fn note_lender(&mut self, id: BindingId) {
@@ -377,8 +382,10 @@ impl Uses for Walk<'_, '_> {
             *expr = self.refuse(expr, (Code::Unsupported, message.to_owned()));
             return true;
         }
-        self.note_replacement(expr, context);
-        self.exit(expr, context) || self.command(expr, context) || self.length(expr, context)
+        self.exit(expr, context)
+            || self.command(expr, context)
+            || self.length(expr, context)
+            || self.replacement(expr, context)
     }
 
     fn place(&mut self, expr: &mut Expr, usage: Usage, context: &Context) {

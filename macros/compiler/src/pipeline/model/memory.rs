@@ -132,7 +132,7 @@ impl Modeller<'_> {
         AccessId(self.model.mentions.len() as u32 - 1)
     }
 
-    pub(super) fn used(&mut self, Use { place, mode, how }: &Use) -> Access {
+    pub(super) fn used(&mut self, Use { place, mode, how, .. }: &Use) -> Access {
         let target = self.target(place, false);
         self.access(&target, *mode, *how, place.text.clone(), place.at)
     }

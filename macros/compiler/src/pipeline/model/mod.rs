@@ -331,8 +331,8 @@ impl Modeller<'_> {
     fn host(&mut self, host: &Host) {
         self.host_uses(host);
         // The use has exposed the old buffers, so the run time orders them wherever they are now.
-        for place in &host.replaced {
-            let place = self.target(place, false).place();
+        for replaced in host.uses.iter().filter(|it| it.is_replaced) {
+            let place = self.target(&replaced.place, false).place();
             self.push(Op::Declare { place, len: None, written: true });
         }
         // A gap is passed only where `emit` writes it, which is right after its part.

@@ -305,8 +305,6 @@ pub struct Host {
     /// Those that hold commands and exits are in the order that Rust evaluates them.
     pub holes: Vec<Hole>,
     pub uses: Vec<Use>,
-    /// The places among those whose buffers it exchanges for others.
-    pub replaced: Vec<Place>,
     /// The variables with buffers that it names only for a length, or for a part that no step uses.
     pub spared: Vec<BindingId>,
     /// It names a variable that an untraced reference may have come from.
@@ -345,6 +343,8 @@ pub struct Use {
     pub place: Place,
     pub mode: Mode,
     pub how: How,
+    /// Host code exchanges the place's buffers for others.
+    pub is_replaced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

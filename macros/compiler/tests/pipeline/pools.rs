@@ -167,6 +167,18 @@ fn streams_of_a_list_may_all_wait_before_their_steps() {
 }
 
 #[test]
+fn a_list_of_a_constant_length_takes_turns_like_any_other() {
+    check(
+        "write-after-write",
+        "let all: [_; 3] = from_fn(|_| gpu.stream());
+         for k in 0..n { for i in 0..list.len() {
+             if state.skip() { continue; }
+             all[«k¦i» % all.len()].fill(&mut list[i], 1);
+         } }",
+    );
+}
+
+#[test]
 fn a_later_loop_relies_on_the_waits_of_an_earlier_one() {
     let body = "let mut done = vec![vec![gpu.event(); list.len()]; n];
         for m in 0..list.len() { for k in 0..n {

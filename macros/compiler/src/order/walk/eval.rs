@@ -60,6 +60,13 @@ impl Walker<'_> {
         {
             self.generalise(name, here.position, world);
         }
+        // So does a pool's length, or `i % pool.len()` would split the world for each member.
+        if value.as_constant().is_some()
+            && self.survey.program.pools.iter().any(|pool| Name::Var(pool.len) == name)
+            && !self.survey.is_rebound(name)
+        {
+            self.generalise(name, here.position, world);
+        }
         Some(())
     }
 

@@ -160,9 +160,11 @@ impl Walker<'_> {
 
     /// Restates a member in what a guard shows it to be for the mark: the trip that made the access,
     /// or else the index that it is filed under. In that form it outlasts the present trip.
-    fn in_own_terms(&mut self, member: Term, guard: &Facts) -> Term {
-        let mut own = Substitution::default();
-        for is_own in [Atom::is_cell, Atom::is_past] {
+    fn in_own_terms(&mut self, mut member: Term, guard: &Facts) -> Term {
+        // The solver compares remainders best by trips, so there an index is restated once more.
+        let passes = if self.math.has_remainder(member.form) { 3 } else { 2 };
+        for is_own in &[Atom::is_past, Atom::is_cell, Atom::is_past][..passes] {
+            let mut own = Substitution::default();
             for bound in guard.bounds() {
                 let (Some(value), &[a, b]) = (bound.range.as_point(), self.math.leaves(bound.form))
                 else {
@@ -171,14 +173,16 @@ impl Walker<'_> {
                 let zero = Term { form: bound.form, offset: -value };
                 for (private, other) in [(a, b), (b, a)] {
                     if is_own(self.math.meaning(private))
+                        && !self.math.meaning(other).is_past()
                         && let Some(same) = self.math.solve_for(zero, other)
                     {
                         own.set(other, same);
                     }
                 }
             }
+            member = self.math.substitute(member, &mut own);
         }
-        self.math.substitute(member, &mut own)
+        member
     }
 
     /// A guard in which a span that was not used is one member.

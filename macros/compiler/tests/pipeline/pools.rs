@@ -179,6 +179,19 @@ fn a_list_of_a_constant_length_takes_turns_like_any_other() {
 }
 
 #[test]
+fn a_step_that_has_waited_for_a_tile_stands_for_the_one_before() {
+    check(
+        "write-after-write",
+        "let lanes = [gpu.stream(), gpu.stream(), gpu.stream()];
+         let mut done = vec![vec![gpu.event(); list.len()]; n];
+         for i in 0..n { for j in 0..list.len() {
+             if i > «1¦0» { lanes[i % 3].wait(done[i - 1][j]); }
+             lanes[i % 3].fill(&mut list[j], 1); done[i][j] = lanes[i % 3].record();
+         } }",
+    );
+}
+
+#[test]
 fn a_later_loop_relies_on_the_waits_of_an_earlier_one() {
     let body = "let mut done = vec![vec![gpu.event(); list.len()]; n];
         for m in 0..list.len() { for k in 0..n {

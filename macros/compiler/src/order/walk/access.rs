@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::waits::finish;
 use super::{Here, Purpose, Walker};
 use crate::order::ir::{Access, AccessId, Memory, Mode, Slot, StreamId};
-use crate::order::math::{Facts, Term};
+use crate::order::math::{Atom, Facts, Term};
 use crate::order::report::{Earlier, Fault, FaultKind, Fix, Proviso};
 use crate::order::state::{Holder, Mark, MarkId, Origin, Region, Route, Segment, World};
 
@@ -340,10 +340,23 @@ impl Walker<'_> {
                     mark.region.path[region.depth().min(mark.region.path.len())..],
                     [Segment::Field(_), ..]
                 );
-            if is_stronger && is_same_kind && region.plainly_contains(&mark.region) {
+            if is_stronger
+                && is_same_kind
+                && (region.plainly_contains(&mark.region)
+                    || matches!(new.mode, Mode::Write | Mode::Update)
+                        && self.contains_filed(region, mark, world))
+            {
                 world.ledger.remove(id);
             }
         }
+    }
+
+    /// Whether a region holds a mark that is filed in a list of events. A wait for one of those leaves
+    /// a version whose guard may say so. Only linear regions are worth the solver's time.
+    fn contains_filed(&mut self, region: &Region, mark: &Mark, world: &World) -> bool {
+        mark.guard.bounds().iter().any(|bound| self.math.mentions(bound.form, Atom::is_cell))
+            && region.terms().chain(mark.region.terms()).all(|term| self.math.is_linear(term.form))
+            && region.contains(&mark.region, &world.facts, &mark.guard, &mut self.math)
     }
 }
 

@@ -241,3 +241,19 @@ fn references_are_listed_swapped_and_passed_without_a_mark() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_array_in_place_is_copied_at_once() -> Result<()> {
+    #[gpu_pipeline]
+    fn upload(gpu: &Gpu, x: &mut Device<u32>, last: u32) -> Result<()> {
+        let s = gpu.stream();
+        s.copy(&[7; 2], &mut x[..2]);
+        s.copy(&[last - 1, last], &mut x[2..]);
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    let mut x = gpu.zeros(4)?;
+    upload(&gpu, &mut x, 9)?;
+    assert_eq!(x.to_vec()?, [7, 7, 8, 9]);
+    Ok(())
+}

@@ -148,6 +148,8 @@ impl Namer<'_> {
                 || variable(argument).is_some_and(|id| self.facts.reference(id).is_some())
         };
         let is_found = match expr {
+            // It names no variable, but is memory that the proof cannot follow all the same.
+            Expr::Array(_) | Expr::Repeat(_) => return !self.facts.has_commands(expr),
             Expr::Index(element) => self.facts.is_keyed(&element.expr, &element.index),
             Expr::MethodCall(call) => !MAKERS.iter().any(|name| call.method == name),
             Expr::Call(call) => !is_constructor(call) && call.args.iter().any(lends),
@@ -341,7 +343,7 @@ impl Namer<'_> {
             }
             let (name, value) = self.replace(lookup);
             self.overtake(&name, &mut overtaken);
-            let is_place = matches!(value, Expr::Index(_));
+            let is_place = matches!(value, Expr::Index(_) | Expr::Array(_) | Expr::Repeat(_));
             let value = if is_place { self.borrow(&name, &value, mutability) } else { value };
             named.push((name, value));
         }

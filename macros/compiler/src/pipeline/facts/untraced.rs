@@ -182,7 +182,9 @@ impl Search<'_> {
         {
             self.candidates.insert(id);
             self.holders.insert(id);
-        } else if !self.seems_owned(value) {
+        } else if !self.seems_owned(value)
+            || whole(pattern).is_some_and(|id| self.bindings[id.0].borrows_place)
+        {
             let roots =
                 mentions(pattern).into_iter().filter(|id| self.facts.roots.contains_key(id));
             self.candidates.extend(roots.filter(|id| !self.facts.parameters.contains_key(id)));

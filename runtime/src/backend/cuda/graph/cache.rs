@@ -158,8 +158,13 @@ impl Entry {
         let (is_new, is_due) = (self.used == 0, self.gauge.advance(size));
         let is_assumed_quick = !issuer.features.timing && !is_new;
         let pace = if is_assumed_quick { Some(Pace::Quick) } else { self.gauge.pace_at(size) };
-        let reach =
-            if is_forced { Some(Reach::Forced) } else { self.reach(commands, pace, issuer) };
+        // Even a plan costs more than a rare segment's graphs would soon repay.
+        let may_plan = self.is_frequent || !self.plans.is_empty() || credits.builds.has_surplus();
+        let reach = if is_forced {
+            Some(Reach::Forced)
+        } else {
+            self.reach(commands, pace.filter(|_| may_plan), issuer)
+        };
         issuer.queues.is_quick = pace == Some(Pace::Quick);
 
         let cost = Timing::weight(self.streams.len());
@@ -182,7 +187,8 @@ impl Entry {
                     issuer.issue_all(commands)?;
                     Issued::Streams(match pace {
                         None => "not yet timed",
-                        Some(_) => "too slow to gain from a graph",
+                        Some(Pace::Slow) => "too slow to gain from a graph",
+                        Some(_) => "a graph would cost more than it saves",
                     })
                 }
             }

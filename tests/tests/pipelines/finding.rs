@@ -257,3 +257,31 @@ fn an_array_in_place_is_copied_at_once() -> Result<()> {
     assert_eq!(x.to_vec()?, [7, 7, 8, 9]);
     Ok(())
 }
+
+#[test]
+fn a_loops_reference_is_a_key_of_a_map_in_a_field() -> Result<()> {
+    struct Server {
+        running: std::collections::BTreeMap<u64, Device<u32>>,
+    }
+    #[gpu_pipeline]
+    fn gather(gpu: &Gpu, server: &Server, ids: &[u64], out: &mut Device<u32>) -> Result<()> {
+        let s = gpu.stream();
+        for id in ids {
+            s.copy(&server.running[id], &mut out[..1]);
+        }
+        for (row, id) in ids.iter().enumerate() {
+            let state = &server.running[id];
+            s.copy(&state, &mut out[row + 1..row + 2]);
+        }
+        for id in server.running.keys() {
+            s.copy(&server.running[id], &mut out[3..]);
+        }
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    let server = Server { running: [(7, gpu.upload(&[70])?), (9, gpu.upload(&[90])?)].into() };
+    let mut out = gpu.zeros(4)?;
+    gather(&gpu, &server, &[9, 7], &mut out)?;
+    assert_eq!(out.to_vec()?, [70, 90, 70, 90]);
+    Ok(())
+}

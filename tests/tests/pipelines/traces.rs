@@ -306,3 +306,17 @@ fn a_collection_of_new_buffers_is_told_their_number() -> Result<()> {
     assert_eq!(hint(&Gpu::new()?)?, 5);
     Ok(())
 }
+
+#[test]
+fn a_moved_operand_can_come_before_two_lookups() -> Result<()> {
+    #[gpu_pipeline]
+    fn pass(gpu: &Gpu, map: &Map) -> Result<()> {
+        let s = gpu.stream();
+        s.run(three(gpu, Loud("moved"), &map[&0], &[Loud("temporary")]));
+        Ok(())
+    }
+    let gpu = Gpu::new()?;
+    pass(&gpu, &map(&gpu)?)?;
+    assert_eq!(trace(), "moved temporary");
+    Ok(())
+}

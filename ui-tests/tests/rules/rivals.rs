@@ -223,6 +223,34 @@ fn buffers_from_a_users_map(gpu: &Gpu) -> Result<Vec<D>> {
     Ok(all)
 }
 
+#[gpu_pipeline]
+fn events_in_a_users_collection(gpu: &Gpu, n: usize) -> Result<()> {
+    let s = gpu.stream();
+    let all: _ = (0..n).map(|_| s.record()).collect::<Few<_>>(); //-
+    //+ let all = (0..n).map(|_| s.record()).collect::<Vec<_>,>();
+    //+ all.iter().for_each(|event| event.sync());
+    Ok(())
+}
+
+mod counted {
+    use super::*;
+
+    trait Endless: Sized {
+        fn iter(self) -> std::ops::Range<u32> {
+            0..9
+        }
+    }
+
+    impl Endless for &Vec<u32> {}
+
+    #[gpu_pipeline]
+    fn streams_from_a_users_iter(gpu: &Gpu, sizes: &Vec<u32>) -> Result<usize> {
+        let all: Vec<_> = sizes.iter().map(|_| gpu.stream()).collect(); //-
+        //+ let all: Vec<_> = Endless::iter(sizes).map(|_| gpu.stream()).collect();
+        Ok(all.len())
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Count(u32);
 

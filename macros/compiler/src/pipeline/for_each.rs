@@ -32,6 +32,19 @@ pub fn as_loop_body(closure: &Expr) -> Option<(&Pat, &Expr)> {
     is_plain.then_some((pattern, body))
 }
 
+/// No user's type can hold a stream or an event, so an iterator over them is a standard one.
+fn iterates_over_handles(facts: &Facts, items: &Expr) -> bool {
+    let is_ours = |part: &&Source| matches!(part.kind, Kind::List { list, .. } if facts.handle(list).is_some());
+    // A list itself could have an iterator's method only from a user's trait.
+    matches!(bare(items), Expr::MethodCall(_))
+        && Source::of(items, None).parts().iter().any(is_ours)
+}
+
+/// Whether an iterator's methods are surely those of `Iterator`.
+pub fn is_standard_iterator(facts: &Facts, items: &Expr) -> bool {
+    matches!(Source::of(items, None).kind, Kind::Range(_)) || iterates_over_handles(facts, items)
+}
+
 struct Search<'a> {
     facts: &'a Facts,
     has_found: bool,
@@ -41,11 +54,7 @@ impl Search<'_> {
     fn as_loop(&self, expr: &Expr) -> Option<Expr> {
         let call = method_of(expr, "for_each", 1).filter(|it| it.attrs.is_empty())?;
         let (items, (pattern, body)) = (&call.receiver, as_loop_body(&call.args[0])?);
-        // No user's type can hold a stream or an event, so the iterator is a standard one.
-        let is_ours = |part: &&Source| matches!(part.kind, Kind::List { list, .. } if self.facts.handle(list).is_some());
-        // A list itself could have the method only from a user's trait.
-        let is_iterator = matches!(bare(items), Expr::MethodCall(_));
-        if !is_iterator || !Source::of(items, None).parts().iter().any(is_ours) {
+        if !iterates_over_handles(self.facts, items) {
             return None;
         }
         let span = hide(call.method.span());

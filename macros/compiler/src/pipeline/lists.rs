@@ -10,16 +10,18 @@
 //! | `let all: [_; N] = array::from_fn(\|_\| gpu.event())` | `[gpu.event(); N]`, or a `Vec` if `N` is not visible |
 //! | `for e in done.iter().flatten() { .. }` | `for it in done.iter() { if let Some(e) = it { .. } }` |
 
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprForLoop, Ident, Local, Pat, Stmt, Type, parse_quote_spanned};
+use syn::{
+    Block, Expr, ExprForLoop, ExprMethodCall, Ident, Local, Pat, Stmt, Type, parse_quote_spanned,
+};
 
 use super::facts::{Facts, Handle, Repeated};
-use super::for_each::as_loop_body;
+use super::for_each::{as_loop_body, is_standard_iterator};
 use super::syntax::form::{Verb, call_of, has_macro, literal, mapped, method_of, untyped, whole};
 use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
 use super::syntax::path::Path;
-use super::syntax::source::{Kind, Source};
 use super::syntax::text::Extent;
 
 /// Returns whether it has changed anything.
@@ -39,6 +41,17 @@ struct Search<'a> {
 fn value(local: &Local) -> Option<&Expr> {
     let init = local.init.as_ref().filter(|it| it.diverge.is_none() && local.attrs.is_empty())?;
     Some(&init.expr)
+}
+
+/// The one type that is written on a `let` or on its `collect`. It moves to a `let` of a `Vec`, where
+/// rustc confirms it.
+fn collected_type(local: &Local, collect: &ExprMethodCall) -> Option<TokenStream> {
+    let declared =
+        if let Pat::Type(it) = &local.pat { Some(it.ty.to_token_stream()) } else { None };
+    let arguments = collect.turbofish.iter().flat_map(|it| &it.args);
+    let mut written = declared.into_iter().chain(arguments.map(ToTokens::to_token_stream));
+    let first = written.next()?;
+    written.all(|other| other.to_string() == first.to_string()).then_some(first)
 }
 
 impl Search<'_> {
@@ -106,8 +119,6 @@ impl Search<'_> {
             }
             event => (&[][..], event),
         };
-        let is_iterator = matches!(bare(items), Expr::MethodCall(_) | Expr::Range(_))
-            && !matches!(Source::of(items, None).kind, Kind::Opaque);
         let is_stream = |id: &BindingId| self.facts.handles.get(id).is_some_and(|it| it.is_stream);
         // The list comes into scope ahead of the code that fills it.
         let is_namesake =
@@ -115,22 +126,21 @@ impl Search<'_> {
         let Pat::Ident(name) = untyped(&local.pat).0 else { return None };
         if method_of(event, "record", 0).is_none()
             || !mentions(list).iter().any(is_stream)
-            || !is_iterator
+            || !is_standard_iterator(self.facts, items)
             || has_macro(items)
             || mentions(list).iter().any(is_namesake)
         {
             return None;
         }
-        let ty = match &local.pat {
-            Pat::Type(typed) => typed.ty.to_token_stream(),
-            _ => collect.turbofish.as_ref()?.args.to_token_stream(),
-        };
+        let (name, ty, span) =
+            (&name.ident, collected_type(local, collect)?, hide(collect.method.span()));
+        let list = parse_quote_spanned!(span=> let mut #name: #ty = ::std::vec::Vec::new(););
+        // A closure takes some patterns that a loop does not.
+        let pushes =
+            quote_spanned!(span=> for #pattern in (#items) { #(#steps)* #name.push(#event); });
+        let pushes = syn::parse2(pushes).ok()?;
         self.bindings[id.0].changeable = true;
-        let (name, span) = (&name.ident, hide(collect.method.span()));
-        Some([
-            parse_quote_spanned!(span=> let mut #name: #ty = ::std::vec::Vec::new();),
-            parse_quote_spanned!(span=> for #pattern in (#items) { #(#steps)* #name.push(#event); }),
-        ])
+        Some([list, pushes])
     }
 
     /// Takes the `flatten` out of a loop over optional events.
@@ -163,11 +173,9 @@ impl Search<'_> {
         let is_count = range.start.as_deref().and_then(literal) == Some(0)
             && matches!(range.limits, syn::RangeLimits::HalfOpen(_));
         let len = range.end.as_ref().filter(|_| is_count)?;
-        // The type moves from `collect` to the `let`, where rustc confirms it.
-        let pattern = &local.pat;
-        let ty = collect.turbofish.iter().flat_map(|it| &it.args).filter(|_| !untyped(pattern).1);
+        let (pattern, ty) = (untyped(&local.pat).0, collected_type(local, collect)?);
         let span = hide(collect.method.span());
-        syn::parse2(quote_spanned!(span=> let #pattern #(: #ty)* = ::std::vec![#event; #len];)).ok()
+        syn::parse2(quote_spanned!(span=> let #pattern: #ty = ::std::vec![#event; #len];)).ok()
     }
 
     fn array_of_events(&self, local: &Local) -> Option<[Stmt; 2]> {

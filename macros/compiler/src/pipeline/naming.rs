@@ -183,7 +183,8 @@ impl Namer<'_> {
 
     /// Whether an operand may be a variable that is moved, and so is dropped at once if a lookup leaves or panics.
     fn may_be_dropped(&self, operand: &Expr) -> bool {
-        variable(operand).is_some_and(|id| self.facts.reference(id).is_none())
+        let is_users = |id: BindingId| self.bindings[id.0].stands_for.is_none();
+        variable(operand).is_some_and(|id| is_users(id) && self.facts.reference(id).is_none())
             && self.facts.gpu(operand).is_none()
             && !self.facts.seems_number(operand)
     }

@@ -287,7 +287,14 @@ impl Builder<'_> {
         let members = len.map_or(Members::Unknown, |len| Members::Counted(self.number(len, false)));
         let mut list = value.clone();
         Replace(self.facts).visit_expr_mut(&mut list);
-        Ok(Definition::Pool { variable: id, streams, members, list: self.host(&list) })
+        let mut list = self.host(&list);
+        // The length is taken from that list's, so its `iter` must be the standard one.
+        if let Some(iterated) = facts::Facts::iterated_list(value)
+            && let Some(path) = Path::of(iterated)
+        {
+            list.measured.push(("iter", typed(&path, iterated)));
+        }
+        Ok(Definition::Pool { variable: id, streams, members, list })
     }
 
     /// An empty list, on which `stream` is later pushed.

@@ -305,9 +305,25 @@ impl Collector<'_> {
         self.notes.demanded.push((number.clone(), is_usize));
     }
 
+    /// Whether an iterator seems to give references.
+    fn lends_items(&self, source: &Source) -> bool {
+        let is_split = |list| variable(list).is_some_and(|id| self.facts.splits.contains(&id));
+        match source.kind {
+            Kind::List { list, .. } if is_split(list) => false,
+            Kind::List { list, borrow: Borrow::AsTyped, .. } => variable(list)
+                .and_then(|id| self.facts.parameters.get(&id))
+                .is_some_and(|it| it.reference.is_some() && !it.has_users_type()),
+            Kind::List { .. } => true,
+            _ => method_of(source.expr, "keys", 0).is_some(),
+        }
+    }
+
     fn source(&mut self, source: &Source, matters: bool) {
         let item = source.pattern.and_then(whole);
         let demanded = self.notes.demanded.len();
+        if self.lends_items(source) {
+            self.facts.lent_items.extend(item);
+        }
         match &source.kind {
             Kind::Range(range) => {
                 for end in range.start.iter().chain(&range.end) {

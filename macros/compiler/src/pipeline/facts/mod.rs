@@ -67,6 +67,8 @@ pub struct Facts {
     pub calls_twins: bool,
     /// The variables that seem to be collections other than lists, such as maps.
     pub others: FxHashSet<BindingId>,
+    /// The items of loops that seem to be references. As an index, one can only be a map's key.
+    pub lent_items: FxHashSet<BindingId>,
     /// The untraced roots that seem to be lists or tuples of references.
     pub holders: FxHashSet<BindingId>,
     /// The roots that take part in a `swap`.
@@ -304,7 +306,7 @@ impl Facts {
     pub fn is_keyed(&self, map: &Expr, key: &Expr) -> bool {
         let is_reference = |id| self.parameters.get(&id).is_some_and(|it| it.reference.is_some());
         is_key(key)
-            || variable(key).is_some_and(is_reference)
+            || variable(key).is_some_and(|id| is_reference(id) || self.lent_items.contains(&id))
             || variable(map).is_some_and(|id| self.others.contains(&id))
     }
 

@@ -37,11 +37,14 @@ impl Facts {
                     && matches!(range.limits, syn::RangeLimits::HalfOpen(_));
                 range.end.as_deref().filter(|_| is_count).cloned()
             }
-            items => {
-                let list = unmarked(&method_of(items, "iter", 0)?.receiver);
-                Path::of(list).map(|_| length(list))
-            }
+            _ => Self::iterated_list(expr).map(length),
         }
+    }
+
+    /// The `list` in `list.iter().map(..).collect()`.
+    pub fn iterated_list(expr: &Expr) -> Option<&Expr> {
+        let list = unmarked(&method_of(&mapped(expr)?.1.receiver, "iter", 0)?.receiver);
+        Path::of(list).map(|_| list)
     }
 
     /// The list in `list.push(gpu.stream())`, unless it has streams of another `Gpu`.

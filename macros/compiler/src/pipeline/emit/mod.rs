@@ -25,7 +25,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::function::{function, stand_in};
 use super::facts::Facts;
 use super::report::warning;
-use super::syntax::names::{Binding, BindingId, hide, private};
+use super::syntax::names::{Binding, BindingId, hide, placed, private};
 use super::syntax::text::Extent;
 use super::tree::{
     Act, Anchored, ArgumentId, Definition, Expr, GapId, Hole, Host, Level, Members, Template, Tree,
@@ -314,7 +314,10 @@ impl Emitter<'_> {
                 self.prelude.extend(quote!(let #ring = [#(#streams),*];));
                 let (list, span) = (self.host(list), self.at.start);
                 match members {
-                    Members::Pushed => quote_spanned!(span=> __rt::no_streams(#list)),
+                    Members::Pushed => {
+                        let list = placed(span, &list);
+                        quote_spanned!(span=> __rt::no_streams(#list))
+                    }
                     Members::Counted(end) => {
                         let end = self.number(end);
                         quote_spanned!(span=> __rt::counted_streams(#end, #list))

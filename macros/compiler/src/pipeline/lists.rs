@@ -19,7 +19,9 @@ use syn::{
 
 use super::facts::{Facts, Handle, Repeated};
 use super::for_each::{as_loop_body, is_standard_iterator};
-use super::syntax::form::{Verb, call_of, has_macro, literal, mapped, method_of, untyped, whole};
+use super::syntax::form::{
+    Verb, call_of, count, has_macro, literal, mapped, method_of, untyped, whole,
+};
 use super::syntax::names::{Binding, BindingId, TAG, bare, hide, mentions, variable};
 use super::syntax::path::Path;
 use super::syntax::text::Extent;
@@ -166,13 +168,7 @@ impl Search<'_> {
 
     fn collected_events(&self, local: &Local) -> Option<Stmt> {
         let (collect, map) = mapped(value(local)?)?;
-        let (event, Expr::Range(range)) = (self.made_event(&map.args[0])?, bare(&map.receiver))
-        else {
-            return None;
-        };
-        let is_count = range.start.as_deref().and_then(literal) == Some(0)
-            && matches!(range.limits, syn::RangeLimits::HalfOpen(_));
-        let len = range.end.as_ref().filter(|_| is_count)?;
+        let (event, len) = (self.made_event(&map.args[0])?, count(&map.receiver)?);
         let (pattern, ty) = (untyped(&local.pat).0, collected_type(local, collect)?);
         let span = hide(collect.method.span());
         syn::parse2(quote_spanned!(span=> let #pattern: #ty = ::std::vec![#event; #len];)).ok()

@@ -76,8 +76,7 @@ impl World {
             let matters = |bound: &Bound| {
                 let leaves = math.leaves(bound.form);
                 let is_affected = |leaf| affected.contains(leaf) || math.meaning(*leaf).is_index();
-                leaves.iter().any(is_affected)
-                    && !math.mentions(bound.form, |leaf| matches!(leaf, Atom::Past(_)))
+                leaves.iter().any(is_affected) && !math.mentions(bound.form, Atom::is_past)
             };
             if !mark.guard.bounds().iter().any(matters) {
                 return Revision::Keep;
@@ -133,5 +132,5 @@ impl World {
 
 /// Whether a leaf belongs to one mark, and means nothing outside it.
 pub fn is_private(leaf: &Atom) -> bool {
-    matches!(leaf, Atom::Past(_)) || leaf.is_index()
+    leaf.is_past() || leaf.is_index()
 }

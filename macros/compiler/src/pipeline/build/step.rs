@@ -452,7 +452,7 @@ impl Builder<'_> {
         let all_fields = (role == Role::Receiver).then_some(place.hops.len());
         Buffer {
             held_fields: changed.map(|depth| depth.saturating_sub(start)).or(all_fields),
-            is_variable: variable(written).is_some(),
+            is_reference_variable: place.is_reference && variable(written).is_some(),
             id: ArgumentId(self.counts.arguments - 1),
             mode,
             span: match written {

@@ -34,10 +34,12 @@ impl Emitter<'_> {
         }
         lends.extend(self.provisos(buffer, &quote!(__rt::side_of!(#rule, #whole))));
         let Role::Reference(position) = buffer.role else {
-            let place = self.as_written(buffer).unwrap_or_else(|| written.native());
             // Rust looks for the method from the type of a reference, and not of what it points to.
-            let is_reference = buffer.place.is_reference && buffer.is_variable;
-            let place = if is_reference { buffer.place.name.to_token_stream() } else { place };
+            let place = if buffer.is_reference_variable {
+                buffer.place.name.to_token_stream()
+            } else {
+                self.as_written(buffer).unwrap_or_else(|| written.native())
+            };
             // Through `&`, rustc refuses any write.
             return if buffer.mode == Mode::Read {
                 quote_spanned!(hide(span)=> (*&#place))
@@ -181,10 +183,10 @@ fn companion(step: &Step, places: &[(usize, &Buffer, Written)]) -> Option<TokenS
             };
             let name = companion::name(method);
             let check = |receiver| quote!(::gpu_pipeline::check_callee!(#name, #method, #receiver));
-            let (found, place) = (check(quote!(#mark #typed)), &receiver.place);
-            if receiver.role == Role::Receiver && receiver.is_variable && place.is_reference {
+            let found = check(quote!(#mark #typed));
+            if receiver.role == Role::Receiver && receiver.is_reference_variable {
                 // A trait's method for the reference itself would come first.
-                let on_reference = check(place.name.to_token_stream());
+                let on_reference = check(receiver.place.name.to_token_stream());
                 return Some(quote!(__rt::second(#on_reference, #found)));
             }
             Some(found)

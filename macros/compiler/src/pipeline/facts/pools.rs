@@ -3,7 +3,7 @@
 use syn::{Expr, Pat, Type};
 
 use super::Facts;
-use crate::pipeline::syntax::form::{Command, Verb, call_of, length, literal, mapped, method_of};
+use crate::pipeline::syntax::form::{Command, Verb, call_of, count, length, mapped, method_of};
 use crate::pipeline::syntax::names::{BindingId, bare, variable};
 use crate::pipeline::syntax::path::{Path, unmarked};
 
@@ -31,14 +31,7 @@ impl Facts {
         {
             return Some(array.len.clone()).filter(|len| !matches!(len, Expr::Infer(_)));
         }
-        match bare(&mapped(expr)?.1.receiver) {
-            Expr::Range(range) => {
-                let is_count = range.start.as_deref().and_then(literal) == Some(0)
-                    && matches!(range.limits, syn::RangeLimits::HalfOpen(_));
-                range.end.as_deref().filter(|_| is_count).cloned()
-            }
-            _ => Self::iterated_list(expr).map(length),
-        }
+        count(&mapped(expr)?.1.receiver).cloned().or_else(|| Self::iterated_list(expr).map(length))
     }
 
     /// The `list` in `list.iter().map(..).collect()`.

@@ -511,3 +511,11 @@ pub fn mapped(expr: &Expr) -> Option<(&ExprMethodCall, &ExprMethodCall)> {
     let is_collected = call.method == "collect" && call.args.is_empty();
     Some((call, method_of(&call.receiver, "map", 1).filter(|_| is_collected)?))
 }
+
+/// The `n` of `0..n`.
+pub fn count(expr: &Expr) -> Option<&Expr> {
+    let Expr::Range(range) = bare(expr) else { return None };
+    let is_count = range.start.as_deref().and_then(literal) == Some(0)
+        && matches!(range.limits, syn::RangeLimits::HalfOpen(_));
+    range.end.as_deref().filter(|_| is_count)
+}

@@ -202,8 +202,8 @@ pub struct Buffer {
     pub is_untraced: bool,
     /// It is such a root itself, which is written though it is not `mut`. So it must be a reference.
     pub is_reborrow: bool,
-    /// The user wrote just a variable's name, with no `*`.
-    pub is_variable: bool,
+    /// The user wrote just the name of a reference, with no `*`.
+    pub is_reference_variable: bool,
     pub role: Role,
     /// Its last index comes from a function, and may be a range.
     pub may_be_range: bool,

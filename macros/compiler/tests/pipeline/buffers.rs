@@ -136,3 +136,17 @@ fn an_alias_is_stale_after_a_change_through_another() {
         "let w = &*state.current; «let q = &mut *state; q.current = other;¦» a.copy(&w, &mut y);",
     );
 }
+
+#[test]
+fn a_step_on_an_array_in_place_must_be_ordered() {
+    check("write-after-write", &format!("a.copy(&[1, 2], &mut x); {WAIT} b.fill(&mut x, 1);"));
+}
+
+#[test]
+fn a_buffer_that_a_loops_key_finds_must_be_ordered() {
+    let body = format!(
+        "for id in state.ids.iter() {{ a.fill(&mut state.map[id], 1); }} {WAIT}
+         for id in state.ids.iter() {{ b.copy(&state.map[id], &mut x); }}"
+    );
+    check("read-after-write", &body);
+}
